@@ -1,0 +1,1 @@
+"""The wire format and its typed client. Nothing here needs torch."""

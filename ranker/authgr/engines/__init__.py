@@ -1,0 +1,1 @@
+"""Run the model: score trie nodes for many open queries at once."""

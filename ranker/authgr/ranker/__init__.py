@@ -1,0 +1,1 @@
+"""The method itself: hosts, prompts, the trie, search and the ensemble."""

@@ -1,0 +1,48 @@
+"""What counts as a host. Training and serving both fold URLs here, so they cannot disagree."""
+
+import re
+from functools import lru_cache
+
+from ada_url import URL, HostType
+
+_PADDING = "".join(map(chr, range(0x21)))  # what browsers strip from both ends of a URL
+_START = re.compile(
+    r"""
+    (?: https?: [/\\]* | // | (?! [a-z][a-z0-9+.-]* : (?! \d+ (?: [/\\?#] | \Z ))))
+    (?P<authority> [^/\\?#]+ )
+    """,
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+_NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})+")
+_ALIAS = re.compile(r"\A(?:www|m)\.(?=.+\.)")
+_LONGEST_NAME = 253  # DNS's limit
+_LONGEST_AUTHORITY = 1024  # room for a percent-encoded name; bounds the cache's memory
+
+
+def host_of(url: str) -> str | None:
+    """The folded host of an http(s) URL or a bare name, or None if it has none to trust.
+
+    The authority is parsed as browsers parse it. The result is lower-case punycode with no port,
+    trailing dot or leading `www.` or `m.`. IP addresses, single labels and URLs with user info
+    have no host.
+    """
+    if not url.isprintable():
+        url = re.sub(r"[\t\n\r]", "", url)
+    start = _START.match(url.strip(_PADDING))
+    if start is None or len(authority := start["authority"]) > _LONGEST_AUTHORITY:
+        return None
+    return _fold(authority)
+
+
+@lru_cache(maxsize=65_536)  # parsing costs more than the rest of a cached Rank call
+def _fold(authority: str) -> str | None:
+    if "@" in authority:
+        return None
+    try:
+        parsed = URL(f"http://{authority}/")
+    except ValueError:
+        return None
+    name = parsed.hostname.removesuffix(".")
+    if parsed.host_type != HostType.DEFAULT or len(name) > _LONGEST_NAME:
+        return None
+    return _ALIAS.sub("", name) if _NAME.fullmatch(name) else None

@@ -1,0 +1,1 @@
+"""The Rank service, over gRPC and HTTP."""

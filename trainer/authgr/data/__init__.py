@@ -1,0 +1,1 @@
+"""Users' tables and lists, and the demo's sample."""

@@ -1,0 +1,91 @@
+"""The one table reader: CSV, TSV, JSON Lines and Parquet, gzipped or not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from authgr.data.formats import Source, stage
+from authgr.data.headers import locate
+from authgr.ranker.errors import InputError
+
+_BATCH = 10_000  # rows
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # from 1 below the header; empty rows do not count
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that were asked for and found, as trimmed text that is never NULL."""
+
+    path: Path
+    database: duckdb.DuckDBPyConnection
+    sql: str
+    typed: bool  # JSON and Parquet spell numbers one way, whatever the writer's locale
+
+    @property
+    def relation(self) -> duckdb.DuckDBPyRelation:
+        return self.database.sql(self.sql)
+
+    def rows(self) -> Iterator[Row]:
+        """Stream the rows in the file's order."""
+        columns = self.relation.columns
+        result = self.database.cursor().execute(self.sql)
+        batches = iter(lambda: result.fetchmany(_BATCH), [])
+        for number, cells in enumerate(chain.from_iterable(batches), 1):
+            yield Row(number, dict(zip(columns, cells, strict=True)))
+
+    def error(self, row: Row, column: str, problem: str) -> InputError:
+        value = row.cells[column][:80]
+        return InputError(f"{self.path}, data row {row.number}: {column} {value!r} {problem}")
+
+
+@contextmanager
+def open_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), encoding: str = "utf-8"
+) -> Iterator[Table]:
+    """Open a table by its lower-case column names, less the rows where all of them are empty.
+
+    Rows are parsed lazily: a malformed one raises `InputError` from the `with` block that reads it.
+    """
+    with TemporaryDirectory(prefix="authgr-") as folder, _connect(folder) as database:
+        try:
+            source = stage(database, path, Path(folder, "table"), required, encoding)
+            places = locate(path, source.names, required, optional)
+            yield Table(path, database, _select(source, places), source.typed)
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            raise _explain(path, str(error)) from None
+
+
+def _connect(folder: str) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": folder,
+        }
+    )
+
+
+def _select(source: Source, places: dict[str, int]) -> str:
+    cells = ", ".join(
+        f"trim(coalesce(({source.cells[at]})::VARCHAR, '')) AS \"{name}\""
+        for name, at in places.items()
+    )
+    filled = " OR ".join(f"\"{name}\" <> ''" for name in places)
+    return f"FROM (SELECT {cells} FROM {source.scan}) WHERE {filled}"
+
+
+def _explain(path: Path, message: str) -> InputError:
+    if found := re.search(r"CSV Error on Line: (\d+)\nOriginal Line: \n*(.*)", message):
+        return InputError(f"{path}, row {found[1]}: {found[2][:80]!r} does not fit the header")
+    return InputError(f"{path}: {message.splitlines()[0]}")

@@ -1,0 +1,39 @@
+"""Which device and number format to run on, and getting arrays there."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from authgr.engines.settings import DType
+from authgr.ranker.errors import InputError
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs")
+    return device
+
+
+def pick_dtype(name: DType, device: torch.device) -> torch.dtype:
+    """`auto` is bf16 where the hardware multiplies it natively; emulated, it is slower than fp32.
+
+    fp16 is never chosen: models trained in bf16 can overflow it.
+    """
+    if name != "auto":
+        return {"bfloat16": torch.bfloat16, "float32": torch.float32}[name]
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return torch.bfloat16 if native else torch.float32
+
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Copy without waiting for the device, which takes pinned memory."""
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)

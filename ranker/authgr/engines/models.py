@@ -1,0 +1,70 @@
+"""Loading transformers models: safetensors only, no remote code, and no weight left random."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    TokenizersBackend,
+)
+from transformers.utils import logging
+
+from authgr.ranker.errors import InputError
+
+
+def load_config(source: Path | str) -> PreTrainedConfig:
+    with _loading(source):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    return config
+
+
+def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
+    with _loading(source):
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            source,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    model: PreTrainedModel = loaded[0]
+    if missing := sorted(loaded[1]["missing_keys"]):
+        raise InputError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}")
+    return model
+
+
+def load_tokenizer(source: Path | str) -> TokenizersBackend:
+    with _loading(source):
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    if not isinstance(tokenizer, TokenizersBackend) or tokenizer.eos_token_id is None:
+        raise InputError(f"{source} needs a tokenizer.json, and an end token (eos_token)")
+    return tokenizer
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep transformers' progress bars out of a command's output."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(source: Path | str) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load the model {source}: {cause}") from error

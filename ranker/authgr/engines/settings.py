@@ -1,0 +1,20 @@
+"""How a model is run. Importing this needs no torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, PositiveInt
+
+DType = Literal["auto", "bfloat16", "float32"]
+Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+
+
+class EngineSettings(BaseModel, frozen=True, extra="forbid"):
+    engine: Literal["torch", "vllm"] = "torch"
+    device: Device = "auto"
+    dtype: DType = "auto"
+    threads: PositiveInt | None = None  # CPU threads; by default, one for each core
+    open_queries: PositiveInt | None = None  # searched at once; 32 on a CPU, 128 on a GPU
+    pass_tokens: Annotated[int, Field(ge=8)] = 1024  # the most that one forward pass computes
+    static_shapes: bool | None = None  # bucketed, compiled passes; the default on a GPU
+    tensor_parallel: PositiveInt = 1  # vLLM: the GPUs that share the model
+    gpu_memory: Annotated[float, Field(gt=0, le=1)] = 0.8  # vLLM: its share of each GPU

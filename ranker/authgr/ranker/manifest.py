@@ -1,0 +1,80 @@
+"""`authgr.json`: what a checkpoint's weights mean, and the hash of every file beside it."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, JsonValue, PositiveInt, ValidationError
+
+from authgr.ranker.errors import InputError, describe
+from authgr.ranker.trie import Normaliser
+
+FILE = "authgr.json"
+FORMAT = 1
+
+Stage = Literal["base", "sft"]  # "base" weights were packed without being trained here
+
+
+class Manifest(BaseModel, frozen=True, extra="forbid"):
+    format: int = FORMAT
+    prompt: str
+    query_tokens: PositiveInt
+    normaliser: Normaliser
+    stage: Stage
+    settings: dict[str, JsonValue] = {}
+    hashes: dict[str, str] = {}  # SHA-256 by relative path
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / FILE
+        if not folder.is_dir():
+            raise InputError(f"there is no checkpoint folder at {folder}")
+        if not path.is_file():
+            raise InputError(
+                f"{folder} has no {FILE}; make a checkpoint with `authgr train` or `authgr pack`"
+            )
+        try:
+            fields = json.loads(path.read_bytes())
+            found = fields["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged: it is not JSON with a format version") from error
+        if found != FORMAT:
+            raise InputError(f"{path} has format {found}, and this authgr reads format {FORMAT}")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: {describe(error)}") from error
+
+    def seal(self, folder: Path) -> None:
+        """Write this manifest with the hash of every file in the folder."""
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        names = [path.relative_to(folder).as_posix() for path in paths]
+        sealed = self.model_copy(update={"hashes": _hashes(folder, names)})
+        (folder / FILE).write_text(sealed.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def verify(self, folder: Path) -> None:
+        if not self.hashes:
+            raise InputError(f"{folder / FILE} is damaged: it lists no files")
+        for name in self.hashes:
+            if not (folder / name).is_file():
+                raise InputError(f"{folder} is damaged: {name} is missing")
+        for name, found in _hashes(folder, list(self.hashes)).items():
+            if found == self.hashes[name]:
+                continue
+            if name.startswith("tokenizer"):
+                raise InputError(
+                    f"{folder} has the wrong tokenizer: {name} is not the one that its hosts "
+                    "were tokenised with"
+                )
+            raise InputError(f"{folder} is damaged: {name} does not match its hash in {FILE}")
+
+
+def _hashes(folder: Path, names: list[str]) -> dict[str, str]:
+    def sha256(name: str) -> str:
+        with (folder / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(names, pool.map(sha256, names), strict=True))

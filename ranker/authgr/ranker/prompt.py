@@ -1,0 +1,72 @@
+"""From a query as typed to the token ids that the model reads."""
+
+import unicodedata
+from collections.abc import Sequence
+from itertools import takewhile
+
+from tokenizers import Tokenizer
+
+from authgr.ranker.errors import InputError
+
+# Every token after the query is paid for on every request, so the default ends with one.
+DEFAULT_TEMPLATE = "Query: {query}\n"
+QUERY_TOKENS = 128
+
+
+def normalise(query: str) -> str:
+    """NFKC, case-folded, white space collapsed."""
+    return " ".join(unicodedata.normalize("NFKC", query).casefold().split())
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many leading tokens two prompts have in common."""
+    return sum(takewhile(bool, map(int.__eq__, first, second)))
+
+
+class Prompt:
+    """A template with `{query}` in it. Special tokens count in the template, never in the query."""
+
+    def __init__(self, template: str, tokenizer: Tokenizer, query_tokens: int = QUERY_TOKENS):
+        if template.count("{query}") != 1:
+            raise InputError(f"the prompt must contain {{query}} exactly once, not {template!r}")
+        self.template = template
+        self.query_tokens = query_tokens
+        self._before, _, self._after = template.partition("{query}")
+        self._tokenizer = tokenizer
+        self._spelt_out = _spell_out_special_tokens(tokenizer)
+
+        first, second = self.encode("a"), self.encode("0")
+        self.prefix = first[: shared_length(first, second)]
+        # A query's first and last characters can each split one token of the template.
+        self.longest = len(first) + query_tokens + 2
+
+    def encode(self, query: str) -> list[int]:
+        """The whole prompt. A long query loses its own end, and the template's end stays."""
+        query = normalise(query)
+        if not query:
+            raise InputError("the query is empty")
+        start, end = len(self._before), len(self._before) + len(query)
+        encoding = self._tokenizer.encode(self._before + query + self._after)
+
+        before: list[int] = []
+        inside: list[int] = []
+        after: list[int] = []
+        for token, (left, right) in zip(encoding.ids, encoding.offsets, strict=True):
+            if right > start and left < end:
+                part = inside if right <= end else after
+                part += self._spelt_out.get(token, [token])
+            else:
+                (after if inside or after else before).append(token)
+        return before + inside[: self.query_tokens] + after
+
+
+def _spell_out_special_tokens(tokenizer: Tokenizer) -> dict[int, list[int]]:
+    """Each special token's name as ordinary text. Changing the flag per call is not thread-safe."""
+    tokenizer.encode_special_tokens = True
+    spellings = {
+        token: tokenizer.encode(added.content, add_special_tokens=False).ids
+        for token, added in tokenizer.get_added_tokens_decoder().items()
+        if added.special
+    }
+    tokenizer.encode_special_tokens = False
+    return spellings

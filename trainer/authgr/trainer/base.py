@@ -1,0 +1,60 @@
+"""The model that training or packing starts from, and writing it out as a checkpoint."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
+
+from authgr.engines.models import load_model, load_tokenizer, quietly
+from authgr.ranker import manifest
+from authgr.ranker.checkpoint import Checkpoint, plain, writing
+from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.errors import InputError
+from authgr.ranker.manifest import Manifest
+from authgr.ranker.prompt import DEFAULT_TEMPLATE, QUERY_TOKENS, Prompt
+
+
+@dataclass(frozen=True)
+class Base:
+    model: PreTrainedModel
+    tokenizer: TokenizersBackend
+    checkpoint: Checkpoint | None  # if the base is one of ours
+
+    @classmethod
+    def load(cls, source: Path | str, dtype: torch.dtype | str) -> Self:
+        """From a folder, or a model's name on the Hugging Face Hub."""
+        ours = (Path(source) / manifest.FILE).exists()
+        checkpoint = Checkpoint.open(source) if ours else None
+        model, tokenizer = load_model(source, dtype), load_tokenizer(source)
+        if len(tokenizer) > model.config.get_text_config().vocab_size:
+            raise InputError(f"{source} has the wrong tokenizer: more tokens than the model has")
+        plain(tokenizer.backend_tokenizer)
+        return cls(model, tokenizer, checkpoint)
+
+    def prompt(self, template: str | None) -> Prompt:
+        if template is None and self.checkpoint:
+            return self.checkpoint.prompt
+        template = DEFAULT_TEMPLATE if template is None else template
+        return Prompt(template, self.tokenizer.backend_tokenizer, QUERY_TOKENS)
+
+    def dictionary(self, hosts: Iterable[str]) -> HostDictionary:
+        end_token = self.tokenizer.eos_token_id
+        return HostDictionary.build(hosts, self.tokenizer.backend_tokenizer, end_token)
+
+    def save(
+        self, out: Path, about: Manifest, hosts: HostDictionary, authority: Mapping[str, float]
+    ) -> None:
+        """Hosts with authority 0 are denied. So are the base's, unless they are scored anew."""
+        inherited = self.checkpoint.denied if self.checkpoint else frozenset()
+        denied = (inherited - authority.keys()) | {h for h, s in authority.items() if s == 0}
+        # A chat model's own defaults would sample, and stop at some other token.
+        end_token = self.tokenizer.eos_token_id
+        self.model.generation_config = GenerationConfig(
+            eos_token_id=end_token, pad_token_id=end_token
+        )
+        with writing(out, about, hosts, denied) as folder, quietly():
+            self.model.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)

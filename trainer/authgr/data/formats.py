@@ -4,6 +4,7 @@ It reads a plain copy, strictly. Left to itself it takes a file's name for a pat
 quotes, comments and types, and reads few encodings and only one kind of line end in a file.
 """
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from duckdb import DuckDBPyConnection
 from authgr.data.files import decode_lines, is_parquet, open_bytes
 from authgr.data.headers import HEADER_WITHIN, find_header
 from authgr.ranker.errors import InputError
+
+NESTED = "holds a list or a record; give each value its own row"
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,16 @@ def stage(
             return _parquet(database, copy)
         lines = decode_lines(stream, path, encoding)
         head = list(islice(lines, HEADER_WITHIN))
-        start = "".join(head).lstrip()
-        if not start:
-            raise InputError(f"{path} is empty; it needs the columns {' and '.join(required)}")
-        if start.startswith("{"):
-            _write(copy, chain(head, lines))
-            return _json_lines(database, copy)
+        if not any(map(str.strip, head)):
+            raise InputError(f"{path} is empty; it needs a header and rows")
+        if is_json(head):
+            return _json_lines(database, path, chain(head, lines), copy)
         return _delimited(path, chain(head, lines), copy, required)
+
+
+def is_json(head: Sequence[str]) -> bool:
+    """Whether these first lines are JSON. An array counts, so that its error can say why not."""
+    return re.match(r"\s*\[?\s*\{", "".join(head)) is not None
 
 
 def _delimited(path: Path, lines: Iterator[str], copy: Path, required: Sequence[str]) -> Source:
@@ -52,27 +58,54 @@ def _delimited(path: Path, lines: Iterator[str], copy: Path, required: Sequence[
     body = (line if line.strip(padding) and line != header.line else "" for line in lines)
     _write(copy, chain([""] * number, body))
     cells = [f"c{at}" for at in range(len(header.names))]
-    scan = f"""read_csv(
-        {_literal(copy)}, columns = {dict.fromkeys(cells, "VARCHAR")},
-        delim = '{header.separator}', quote = '{header.quote}', escape = '{header.quote}',
-        comment = '', header = false, auto_detect = false, strict_mode = true,
-        hive_partitioning = false
-    )"""
+    scan = _read_csv(copy, cells, header.separator, header.quote)
     return Source(scan, header.names, cells, typed=False)
 
 
-def _json_lines(database: DuckDBPyConnection, copy: Path) -> Source:
-    scan = f"read_ndjson_objects({_literal(copy)}, hive_partitioning = false)"
-    keys = database.sql(f"SELECT DISTINCT unnest(json_keys(json)) FROM {scan}").fetchall()
+def _json_lines(
+    database: DuckDBPyConnection, path: Path, lines: Iterator[str], copy: Path
+) -> Source:
+    # Numbered here because the errors of DuckDB's own JSON reader name the wrong line.
+    _write(copy, (f"{n}\x1f{line}" if line.strip() else "" for n, line in enumerate(lines, 1)))
+    scan = _read_csv(copy, ["number", "line"], separator="\x1f", quote="")
+    malformed = f"FROM {scan} WHERE try(json_type(line)) IS DISTINCT FROM 'OBJECT' LIMIT 1"
+    if found := database.execute(malformed).fetchone():
+        number, line = found
+        raise InputError(
+            f"{path}, line {number}: {line[:80]!r} is not a JSON object; write one object a line"
+        )
+    keys = database.sql(f"SELECT DISTINCT unnest(json_keys(line)) FROM {scan}").fetchall()
     names = sorted(key for (key,) in keys)
-    cells = [f"json ->> {_literal('/' + name)}" for name in names]
+    cells = []
+    for name in names:
+        member = f"line, {_literal('/' + name)}"
+        nested = f"json_type({member}) IN ('ARRAY', 'OBJECT')"
+        cells.append(_scalar(name, f"json_extract_string({member})", nested))
     return Source(scan, names, cells, typed=True)
 
 
 def _parquet(database: DuckDBPyConnection, copy: Path) -> Source:
     scan = f"read_parquet({_literal(copy)}, binary_as_string = true, hive_partitioning = false)"
     names = database.sql(f"FROM {scan}").columns
-    return Source(scan, names, [f"#{at + 1}" for at in range(len(names))], typed=True)
+    cells = [
+        _scalar(name, f"#{at}", nested=f"typeof(#{at}) SIMILAR TO '(STRUCT|MAP).*|.*]'")
+        for at, name in enumerate(names, 1)
+    ]
+    return Source(scan, names, cells, typed=True)
+
+
+def _read_csv(copy: Path, columns: Sequence[str], separator: str, quote: str) -> str:
+    return f"""read_csv(
+        {_literal(copy)}, columns = {dict.fromkeys(columns, "VARCHAR")},
+        delim = '{separator}', quote = '{quote}', escape = '{quote}', comment = '',
+        header = false, auto_detect = false, strict_mode = true, hive_partitioning = false
+    )"""
+
+
+def _scalar(name: str, value: str, nested: str) -> str:
+    """SQL for a value, which refuses a list or a record rather than spell it as text."""
+    problem = _literal(f"column {name!r} {NESTED}")
+    return f"CASE WHEN {nested} THEN error({problem}) ELSE {value} END"
 
 
 def _write(copy: Path, lines: Iterable[str]) -> None:

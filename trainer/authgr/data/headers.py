@@ -58,14 +58,15 @@ def locate(
 ) -> dict[str, int]:
     """The place among `names` of each column that is asked for and present."""
     folded = [_fold(name) for name in names]
-    for name in (*required, *optional):
-        if name in required and name not in folded:
-            raise InputError(
-                f"{path} has no column {name!r} among {names!r:.200}; add or rename one"
-            )
+    places = {name: folded.index(name) for name in (*required, *optional) if name in folded}
+    missing = [name for name in required if name not in places]
+    if missing or not places:
+        wanted = " or ".join(missing or optional)
+        raise InputError(f"{path} has no {wanted} column among {names!r:.200}; add or rename one")
+    for name in places:
         if folded.count(name) > 1:
-            raise InputError(f"{path} has two columns named {name!r}; rename or remove one")
-    return {name: folded.index(name) for name in (*required, *optional) if name in folded}
+            raise InputError(f"{path} has two columns named {name}; rename or remove one")
+    return places
 
 
 def _fold(name: str) -> str:

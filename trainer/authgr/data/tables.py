@@ -10,11 +10,12 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from authgr.data.formats import Source, stage
+from authgr.data.formats import NESTED, Source, stage
 from authgr.data.headers import locate
 from authgr.ranker.errors import InputError
 
 _BATCH = 10_000  # rows
+_FAULTS_OF_THE_FILE = (duckdb.Error, duckdb.InvalidInputException, duckdb.IOException)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ def open_table(
             source = stage(database, path, Path(folder, "table"), required, encoding)
             places = locate(path, source.names, required, optional)
             yield Table(path, database, _select(source, places), source.typed)
-        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+        except duckdb.Error as error:
+            if type(error) not in _FAULTS_OF_THE_FILE:
+                raise
             raise _explain(path, str(error)) from None
 
 
@@ -86,6 +89,19 @@ def _select(source: Source, places: dict[str, int]) -> str:
 
 
 def _explain(path: Path, message: str) -> InputError:
-    if found := re.search(r"CSV Error on Line: (\d+)\nOriginal Line: \n*(.*)", message):
-        return InputError(f"{path}, row {found[1]}: {found[2][:80]!r} does not fit the header")
-    return InputError(f"{path}: {message.splitlines()[0]}")
+    """DuckDB's error on one line, without its advice on options that a user cannot set."""
+    if (row := re.search(r"CSV Error on Line: (\d+)\nOriginal Line: \n*(.*)", message)) is None:
+        cause = message.partition("\n")[0].removeprefix("Invalid Input Error: ")
+        if cause.endswith(NESTED):
+            return InputError(f"{path}: {cause}")
+        return InputError(f"{path} cannot be read ({cause!r}); export or copy it again")
+    if width := re.search(r"Expected Number of Columns: (\d+)", message):
+        problem = (
+            f"does not have the header's {width[1]} cells; "
+            "keep the separators of empty cells, and remove or (in CSV) quote any inside a cell"
+        )
+    elif "unterminated quote" in message:
+        problem = 'has a stray quote; quote the whole cell and write each " inside it as ""'
+    else:
+        problem = "starts a row of over 2 MB; shorten it, or close its quote"
+    return InputError(f"{path}, row {row[1]}: {row[2][:80]!r} {problem}")

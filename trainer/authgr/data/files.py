@@ -11,7 +11,7 @@ from authgr.ranker.errors import InputError
 
 Stream = io.BufferedReader | gzip.GzipFile
 
-_ENCODING_FIX = "save it as UTF-8 text, or name its encoding with --encoding"
+_ENCODING_FIX = "save it as plain UTF-8 text, or name its encoding with --encoding"
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def decode_lines(stream: Stream, path: Path, encoding: str) -> Iterator[str]:
         with text:
             for number, line in enumerate(text, 1):
                 if "\0" in line:
-                    raise InputError(f"{path}, line {number}: a NUL is not text; {_ENCODING_FIX}")
+                    raise InputError(f"{path}, line {number} has a NUL byte; {_ENCODING_FIX}")
                 yield line.removeprefix("\ufeff").removesuffix("\n")
     except UnicodeDecodeError as error:
         number += len(error.object[: error.start + 1].splitlines())  # decoding runs a block ahead

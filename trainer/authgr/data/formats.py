@@ -4,12 +4,15 @@ It reads a plain copy, strictly. Left to itself it takes a file's name for a pat
 quotes, comments and types, and reads few encodings and only one kind of line end in a file.
 """
 
+import errno
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 from duckdb import DuckDBPyConnection
 
@@ -34,7 +37,7 @@ def stage(
     """Write the table to `copy`, unzipped and in UTF-8, and say how to read it there."""
     with open_bytes(path) as stream:
         if is_parquet(stream):
-            with copy.open("wb") as file:
+            with _create(copy) as file:
                 shutil.copyfileobj(stream, file)
             return _parquet(database, copy)
         lines = decode_lines(stream, path, encoding)
@@ -109,8 +112,19 @@ def _scalar(name: str, value: str, nested: str) -> str:
 
 
 def _write(copy: Path, lines: Iterable[str]) -> None:
-    with copy.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in lines)
+    with _create(copy) as file:
+        file.writelines(f"{line}\n".encode() for line in lines)
+
+
+@contextmanager
+def _create(copy: Path) -> Iterator[BinaryIO]:
+    try:
+        with copy.open("wb") as file:
+            yield file
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(f"no room for {copy}; set TMPDIR to a folder on a larger disk") from None
 
 
 def _literal(value: object) -> str:

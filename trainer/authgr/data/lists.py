@@ -1,5 +1,6 @@
 """Plain lists: one query, or one host, a line."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -13,6 +14,8 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
 
 _HOST_COLUMNS = ("host", "url")  # the first that a table has is read
+# Names that host_of returns unchanged. Most of a long list are, and parsing is most of the cost.
+_FOLDED = re.compile(r"(?!www\.|m\.|.*xn--|.{254})(?:[a-z0-9_-]{1,63}\.)+[a-z]{2,63}")
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ def read_hosts(path: Path, encoding: str = "utf-8") -> HostList:
     hosts: dict[str, None] = {}
     skipped = []
     for entry in filter(None, _entries(path, encoding)):
-        # host_of drops tabs, as browsers do, which would glue two cells into one name.
-        if "\t" not in entry and (host := host_of(entry)):
+        if host := _host(entry):
             hosts[host] = None
         else:
             skipped.append(entry)
@@ -45,6 +47,13 @@ def read_hosts(path: Path, encoding: str = "utf-8") -> HostList:
         problem = f"holds no host (it starts {skipped[0][:80]!r})" if skipped else "is empty"
         raise InputError(f"{path} {problem}; write one a line, or name a column host or url")
     return HostList(list(hosts), skipped)
+
+
+def _host(entry: str) -> str | None:
+    if _FOLDED.fullmatch(entry):
+        return entry
+    # host_of drops tabs, as browsers do, which would glue two cells into one name.
+    return None if "\t" in entry else host_of(entry)
 
 
 def _entries(path: Path, encoding: str) -> Iterator[str]:

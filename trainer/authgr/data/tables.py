@@ -59,14 +59,15 @@ def open_table(
     Rows are parsed lazily: a malformed one raises `InputError` from the `with` block that reads it.
     """
     with TemporaryDirectory(prefix="authgr-") as folder, _connect(folder) as database:
+        copy = Path(folder, "table")
         try:
-            source = stage(database, path, Path(folder, "table"), required, encoding)
+            source = stage(database, path, copy, required, encoding)
             places = locate(path, source.names, required, optional)
             yield Table(path, database, _select(source, places), source.typed)
         except duckdb.Error as error:
             if type(error) not in _FAULTS_OF_THE_FILE:
                 raise
-            raise _explain(path, str(error)) from None
+            raise _explain(path, str(error).replace(str(copy), str(path))) from None
 
 
 def _connect(folder: str) -> duckdb.DuckDBPyConnection:

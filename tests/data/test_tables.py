@@ -1,0 +1,154 @@
+import gzip
+import tempfile
+
+import duckdb
+import pytest
+
+from authgr.data.tables import open_table
+from authgr.ranker.errors import InputError
+
+CSV = "query,url\ncafé,a.org\nflu,b.org\n"
+ROWS = [("café", "a.org"), ("flu", "b.org")]
+SAVED_AS = {
+    "csv": CSV,
+    "semicolons": CSV.replace(",", ";"),
+    "tabs": CSV.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CSV,
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "mixed line ends": CSV.replace("\n", "\r\n", 2),
+    "no last line end": CSV.rstrip(),
+    "case and padding": " Query , URL\n café , a.org\nflu,b.org \n",
+    "all quoted": '"query","url"\n"café","a.org"\n"flu","b.org"\n',
+    "padded title": "Clicks by query,\n,\n" + CSV,
+    "title with a stray quote": '"Report\n\nsep=,\n' + CSV,
+    "empty rows": "\n\nquery,url\n\ncafé,a.org\n \n,\nflu,b.org\n,,,\n\n",
+    "other columns": "id,url,,query,\n1,a.org,x,café,\n2,b.org,,flu,\n",
+    "two exports joined": "\ufeffquery,url\ncafé,a.org\n\ufeffquery,url\nflu,b.org\n",
+    "json lines": '\ufeff{"Query":"café","url":"a.org"}\r\n\n{"url":"b.org","Query":"flu","n":[]}',
+}
+
+
+def read(path, **options):
+    with open_table(path, ["query", "url"], **options) as table:
+        return [tuple(row.cells.values()) for row in table.rows()]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_table_reads_the_same_however_it_was_saved(write, form, pack):
+    assert read(write(pack(SAVED_AS[form].encode()))) == ROWS
+
+
+def test_parquet_is_read_as_text_gzipped_or_not(write, parquet):
+    path = parquet("SELECT 1 AS id, NULL AS URL, 1.10 AS Query")
+    assert read(path) == read(write(gzip.compress(path.read_bytes()))) == [("1.10", "")]
+
+
+def test_a_table_can_come_through_a_pipe(pipe):
+    assert read(pipe(CSV.encode())) == ROWS
+
+
+@pytest.mark.parametrize("quote", "\"'")
+def test_stray_quotes_in_tsv_swallow_no_rows(write, quote):
+    queries = [f"{quote}open", "between", f"close{quote}", f"{quote}a phrase{quote}"]
+    path = write("query\turl\n" + "".join(f"{query}\ta.org\n" for query in queries))
+    assert [query for query, _ in read(path)] == queries
+
+
+def test_quoted_csv_cells_hold_separators_quotes_and_line_ends(write):
+    assert read(write('query,url\n"a, ""b""\nc",a.org\n')) == [('a, "b"\nc', "a.org")]
+
+
+@pytest.mark.parametrize("query", ["#hashtag", "1.10", "007", "NULL", "2024-01-02", "true"])
+def test_a_cell_is_text_and_never_a_comment_or_a_number(write, query):
+    assert read(write(f"query,url\n{query},a.org\n")) == [(query, "a.org")]
+
+
+@pytest.mark.parametrize("name", ["log[1].csv", "log*.csv", "query=x/log.csv", "it's.parquet"])
+def test_a_path_is_not_a_pattern_a_partition_or_a_format(write, name):
+    write("query,url\nwrong,wrong.org\n", "log1.csv")
+    assert read(write(CSV, name)) == ROWS
+
+
+def test_extensions_are_never_installed(write):
+    with open_table(write(CSV), ["query"]) as table:
+        setting = table.database.sql("SELECT current_setting('autoinstall_known_extensions')")
+        assert setting.fetchall() == [(False,)]
+
+
+def test_an_optional_column_is_there_only_if_the_file_has_it(write):
+    path = write('{"query":"a"}\n{"query":"b","clicks":2}\n')
+    with open_table(path, ["query"], ["title", "clicks"]) as table:
+        assert [row.cells for row in table.rows()] == [
+            {"query": "a", "clicks": ""},
+            {"query": "b", "clicks": "2"},
+        ]
+
+
+def test_sql_runs_over_the_relation_and_its_mistakes_are_not_blamed_on_the_file(write):
+    with open_table(write(CSV), ["query", "url"]) as table:
+        assert table.relation.aggregate("max(url)").fetchall() == [("b.org",)]
+    with pytest.raises(duckdb.BinderException), open_table(write(CSV), ["query"]) as table:
+        table.relation.aggregate("max(url)").fetchall()
+
+
+def test_many_rows_keep_their_order(write):
+    rows = [(str(number), "a.org") for number in range(25_000)]
+    assert read(write("query,url\n" + "\n".join(map(",".join, rows)))) == rows
+
+
+def test_the_temporary_copy_is_removed_even_after_an_error(write, tmp_path, monkeypatch):
+    path = write(CSV + "short\n")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(InputError):
+        read(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_read_only_when_named(write, encoding):
+    path = write(CSV.encode(encoding))
+    assert read(path, encoding=encoding) == ROWS
+    with pytest.raises(InputError, match="--encoding"):
+        read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-9", "hex", "utf-16"])
+def test_a_wrong_encoding_option_is_named(write, encoding):
+    with pytest.raises(InputError, match="--encoding"):
+        read(write(CSV), encoding=encoding)
+
+
+REFUSED = {
+    "is empty": " \n\n",
+    r"no header names query and url \(line 2 is 'query,link'": "Title\nquery,link\na,b\n",
+    "tabs without quotes": '"query"\t"url"\n"a"\t"b"\n',
+    "two columns named url": "query,url,URL\na,b,c\n",
+    "row 6: 'short' does not have the header's 2 cells": "Title\n\n" + CSV + "short\n",
+    "row 4: 'a,b,c' does not have": CSV + "a,b,c\n",
+    "row 4: '\"open,a.org' has a stray quote": CSV + '"open,a.org\nnext,b.org\n',
+    "row 4: .* over 2 MB": CSV + "a" * 2_100_000 + ",b\n",
+    "line 5004: byte e9 is not utf-8": (CSV + "a,b\n" * 5000).encode() + b"\xe9,b\n",
+    "line 3: '{oops' is not a JSON object": '{"query":"a","url":"b"}\n\n{oops\n',
+    "line 1: .* one object a line": '[{"query":"a","url":"b"}]',
+    r"no url column among \['link', 'query'\]": '{"query":"a","link":"b"}',
+    "column 'url' holds a list": '{"query":"a","url":["b"]}',
+    "is damaged": gzip.compress(CSV.encode())[:-9],
+    "cannot be read": b"PAR1\x15 cut short",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_bad_table_is_refused_on_one_line_that_names_the_file_and_the_cause(write, message):
+    path = write(REFUSED[message])
+    with pytest.raises(InputError, match=message) as error:
+        read(path)
+    assert str(error.value).startswith(str(path))
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("value", ["['a']", "{'text': 'a'}"])
+def test_a_nested_parquet_column_is_not_spelt_as_text(parquet, value):
+    with pytest.raises(InputError, match="column 'query' holds a list or a record"):
+        read(parquet(f"SELECT {value} AS query, 'a.org' AS url"))

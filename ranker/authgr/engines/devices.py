@@ -25,7 +25,7 @@ def pick_dtype(name: DType, device: torch.device) -> torch.dtype:
     fp16 is never chosen: models trained in bf16 can overflow it.
     """
     if name != "auto":
-        return {"bfloat16": torch.bfloat16, "float32": torch.float32}[name]
+        return torch.bfloat16 if name in ("bf16", "bfloat16") else torch.float32
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:

@@ -50,4 +50,6 @@ def _logit_scale(config: PreTrainedConfig) -> float:
     scaling: float = getattr(config, "logits_scaling", 1.0)
     if config.model_type == "hyperclovax":
         return scaling
-    return float(getattr(config, "logit_scale", 1.0)) / scaling  # Cohere multiplies, Granite divides
+    return (
+        float(getattr(config, "logit_scale", 1.0)) / scaling
+    )  # Cohere multiplies, Granite divides

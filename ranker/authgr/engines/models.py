@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -48,6 +49,17 @@ def load_tokenizer(source: Path | str) -> TokenizersBackend:
     return tokenizer
 
 
+def output_layer_names(config: PreTrainedConfig) -> list[str]:
+    """What the output layer's weight may be saved as: a tied one goes by the embedding's name."""
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    layer = model.get_output_embeddings()
+    if layer.bias is not None:
+        raise InputError(f"a {config.model_type} model's output layer has a bias; ours has none")
+    parameters = model.named_parameters(remove_duplicate=False)
+    return [name for name, parameter in parameters if parameter is layer.weight]
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """Keep transformers' progress bars out of a command's output."""
@@ -65,6 +77,6 @@ def _loading(source: Path | str) -> Iterator[None]:
     try:
         with quietly():
             yield
-    except (OSError, ValueError) as error:
+    except (OSError, SafetensorError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load the model {source}: {cause}") from error

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
 
-DType = Literal["auto", "bfloat16", "float32"]
+DType = Literal["auto", "bf16", "bfloat16", "fp32", "float32"]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 
 

@@ -1,17 +1,17 @@
 """A checkpoint: an ordinary transformers folder, plus its hosts and a manifest."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 from tokenizers import Tokenizer
 
-from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
 from authgr.ranker.errors import InputError
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.prompt import Prompt
@@ -45,10 +45,13 @@ class Checkpoint:
         )
 
     @property
+    def longest(self) -> int:
+        """The most tokens that a prompt and a host can have together."""
+        return self.prompt.longest + HOST_TOKENS
+
+    @cached_property
     def name(self) -> str:
-        """The folder's name and a digest of its contents, such as `web-sft@3fa9c1d2`."""
-        digest = hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()
-        return f"{self.path.name}@{digest[:8]}"
+        return self.manifest.name(self.path)
 
 
 def plain(tokenizer: Tokenizer) -> Tokenizer:

@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_SHOWN = 5
+
 
 class InputError(ValueError):
     """A file, setting or request that cannot be used. The message names the cause, on one line."""
 
 
 def describe(error: "ValidationError") -> str:
-    """Pydantic's findings on one line, each after the name of its field."""
-    findings = (
-        (".".join(map(str, finding["loc"])), finding["msg"].removeprefix("Value error, "))
-        for finding in error.errors()
-    )
-    return "; ".join(f"{field}: {message}" if field else message for field, message in findings)
+    """Pydantic's first findings on one line, each after its field, such as `arms[1].range`."""
+    lines = []
+    for finding in error.errors(include_url=False, include_input=False)[:_SHOWN]:
+        field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in finding["loc"])[1:]
+        unknown = finding["type"] == "extra_forbidden"
+        message = "unknown name" if unknown else finding["msg"].removeprefix("Value error, ")
+        lines.append(f"{field}: {message}" if field else message)
+    return "; ".join(lines)

@@ -14,6 +14,7 @@ _START = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})+")
+_PLAIN = re.compile(r"(?!.*xn--)(?:[a-z0-9_-]{1,63}\.)+[a-z]{2,63}")  # parsing changes nothing
 _ALIAS = re.compile(r"\A(?:www|m)\.(?=.+\.)")
 _LONGEST_NAME = 253  # DNS's limit
 _LONGEST_AUTHORITY = 1024  # room for a percent-encoded name; bounds the cache's memory
@@ -36,6 +37,11 @@ def host_of(url: str) -> str | None:
 
 @lru_cache(maxsize=65_536)  # parsing costs more than the rest of a cached Rank call
 def _fold(authority: str) -> str | None:
+    name = authority if _PLAIN.fullmatch(authority) else _parse(authority)
+    return _ALIAS.sub("", name) if name and len(name) <= _LONGEST_NAME else None
+
+
+def _parse(authority: str) -> str | None:
     if "@" in authority:
         return None
     try:
@@ -43,6 +49,4 @@ def _fold(authority: str) -> str | None:
     except ValueError:
         return None
     name = parsed.hostname.removesuffix(".")
-    if parsed.host_type != HostType.DEFAULT or len(name) > _LONGEST_NAME:
-        return None
-    return _ALIAS.sub("", name) if _NAME.fullmatch(name) else None
+    return name if parsed.host_type == HostType.DEFAULT and _NAME.fullmatch(name) else None

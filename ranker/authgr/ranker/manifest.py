@@ -47,6 +47,13 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {describe(error)}") from error
 
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    def name(self, folder: Path) -> str:
+        """The folder's name and a digest of its contents, such as `web-sft@3fa9c1d2`."""
+        return f"{folder.resolve().name}@{self.digest()[:8]}"
+
     def seal(self, folder: Path) -> None:
         """Write this manifest with the hash of every file in the folder."""
         paths = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -1,5 +1,6 @@
 """From a query as typed to the token ids that the model reads."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
@@ -11,6 +12,8 @@ from authgr.ranker.errors import InputError
 # Every token after the query is paid for on every request, so the default ends with one.
 DEFAULT_TEMPLATE = "Query: {query}\n"
 QUERY_TOKENS = 128
+_SEAM_TOKENS = 16  # the template can tokenise differently beside another query
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def normalise(query: str) -> str:
@@ -37,14 +40,15 @@ class Prompt:
 
         first, second = self.encode("a"), self.encode("0")
         self.prefix = first[: shared_length(first, second)]
-        # A query's first and last characters can each split one token of the template.
-        self.longest = len(first) + query_tokens + 2
+        self.longest = len(first) + query_tokens + _SEAM_TOKENS
 
     def encode(self, query: str) -> list[int]:
         """The whole prompt. A long query loses its own end, and the template's end stays."""
         query = normalise(query)
         if not query:
             raise InputError("the query is empty")
+        if _SURROGATE.search(query):  # what a command line makes of bytes that are not UTF-8
+            raise InputError(f"the query {query!a} is not valid Unicode")
         start, end = len(self._before), len(self._before) + len(query)
         encoding = self._tokenizer.encode(self._before + query + self._after)
 

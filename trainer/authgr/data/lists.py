@@ -1,6 +1,5 @@
 """Plain lists: one query, or one host, a line."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,8 +13,6 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
 
 _HOST_COLUMNS = ("host", "url")  # the first that a table has is read
-# Names that host_of returns unchanged. Most of a long list are, and parsing is most of the cost.
-_FOLDED = re.compile(r"(?!www\.|m\.|.*xn--|.{254})(?:[a-z0-9_-]{1,63}\.)+[a-z]{2,63}")
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ def read_queries(path: Path, encoding: str = "utf-8") -> list[str]:
     return queries
 
 
-def read_hosts(path: Path, encoding: str = "utf-8") -> HostList:
+def read_hosts(path: Path, encoding: str = "utf-8", *, allow_empty: bool = False) -> HostList:
     """The hosts of a list of names or URLs, or of a table's `host` or `url` column."""
     hosts: dict[str, None] = {}
     skipped = []
@@ -43,15 +40,13 @@ def read_hosts(path: Path, encoding: str = "utf-8") -> HostList:
             hosts[host] = None
         else:
             skipped.append(entry)
-    if not hosts:
+    if not (hosts or allow_empty):
         problem = f"holds no host (it starts {skipped[0][:80]!r})" if skipped else "is empty"
         raise InputError(f"{path} {problem}; write one a line, or name a column host or url")
     return HostList(list(hosts), skipped)
 
 
 def _host(entry: str) -> str | None:
-    if _FOLDED.fullmatch(entry):
-        return entry
     # host_of drops tabs, as browsers do, which would glue two cells into one name.
     return None if "\t" in entry else host_of(entry)
 

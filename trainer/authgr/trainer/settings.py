@@ -8,11 +8,16 @@ from authgr.engines.settings import Device, DType
 from authgr.ranker.trie import Normaliser
 
 
-class TrainSettings(BaseModel, frozen=True, extra="forbid"):
+class PackSettings(BaseModel, frozen=True, extra="forbid"):
+    """Left unset, each is the base checkpoint's, if the base is one."""
+
+    prompt: str | None = None
+    normaliser: Normaliser | None = None
+
+
+class TrainSettings(PackSettings, frozen=True):
     """The defaults suit a small model and a few thousand queries."""
 
-    prompt: str | None = None  # by default the base checkpoint's, or DEFAULT_TEMPLATE
-    normaliser: Normaliser | None = None  # by default the base checkpoint's, or `trie`
     epochs: PositiveInt = 1
     max_steps: PositiveInt | None = None
     batch_queries: PositiveInt = 16

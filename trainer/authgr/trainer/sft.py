@@ -30,7 +30,7 @@ def train_sft(
     authority: Mapping[str, float] | None = None,
     on_step: Callable[[Step], None] = lambda step: None,
 ) -> Checkpoint:
-    """Train on each query's folded hosts and their weights, and write a checkpoint of those hosts."""
+    """Train on each query's folded hosts and their weights, and write a checkpoint."""
     settings = settings or TrainSettings()
     claim(out)
     device = pick_device(settings.device)

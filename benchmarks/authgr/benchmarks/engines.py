@@ -1,0 +1,152 @@
+"""Our engine beside its peers: the same checkpoint, dtype, threads and queries, and no cache."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import torch
+from matplotlib.axes import Axes
+from pydantic import BaseModel
+
+from authgr.benchmarks.report import Latency, Report, Table, bars, figure
+from authgr.benchmarks.timing import Runner, Timed, one_at_a_time, runner, throughput
+from authgr.benchmarks.transformers_peer import TransformersPeer
+from authgr.benchmarks.vllm_peer import vllm_peer
+from authgr.engines.devices import pick_device, pick_dtype
+from authgr.engines.generator import HostGenerator
+from authgr.engines.settings import EngineSettings
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.errors import InputError
+from authgr.ranker.request import SearchSettings
+from authgr.serving.deployment import WARM_UP
+
+OURS, EXACT = "authgr", "authgr exact"
+PEERS = {
+    "transformers": TransformersPeer,
+    "vllm": lambda checkpoint, settings: runner(vllm_peer(checkpoint, settings)),
+}
+
+
+class Entry(BaseModel):
+    latency: Latency
+    throughput: dict[int, float]  # queries a second, by batch size
+    same_list: float  # share of queries with our beam's hosts in our beam's order
+    overlap: float  # share of our beam's hosts that it names too
+    score_gap: float  # the largest difference in a shared host's log-probability
+
+    @property
+    def best_batch(self) -> int:
+        return max(self.throughput, key=self.throughput.__getitem__)
+
+    @property
+    def best_throughput(self) -> float:
+        return self.throughput[self.best_batch]
+
+
+class EnginesReport(Report):
+    model: str
+    normaliser: str
+    hosts: int
+    device: str
+    dtype: str
+    threads: int
+    entries: dict[str, Entry]
+    latency_ratio: float | None  # the faster peer's median over ours
+    throughput_ratio: float | None  # ours over the better peer's best
+
+    def tables(self) -> list[Table]:
+        title = (
+            f"{self.model}: {self.entries[OURS].latency.count} queries, {self.hosts:,} hosts, "
+            f"{self.dtype} on {self.device}, {self.threads} threads; {self.machine}"
+        )
+        header = (
+            "engine",
+            "p50 ms",
+            "p95",
+            "p99",
+            "queries/s",
+            "batch",
+            "same list",
+            "overlap",
+            "score gap",
+        )
+        rows = [
+            (
+                name,
+                *e.latency.cells(),
+                figure(e.best_throughput),
+                e.best_batch,
+                f"{e.same_list:.1%}",
+                f"{e.overlap:.1%}",
+                f"{e.score_gap:.1e}",
+            )
+            for name, e in self.entries.items()
+        ]
+        tables = [Table(title, header, rows)]
+        if self.latency_ratio and self.throughput_ratio:
+            ratios = (f"{self.latency_ratio:.1f}× lower", f"{self.throughput_ratio:.1f}× higher")
+            tables.append(
+                Table("Against the best peer", ("median latency", "throughput"), [ratios])
+            )
+        return tables
+
+    def draw(self, left: Axes, right: Axes) -> None:
+        bars(left, "Median latency, ms", {n: e.latency.p50 for n, e in self.entries.items()})
+        bars(right, "Queries a second", {n: e.best_throughput for n, e in self.entries.items()})
+
+
+def compare_engines(
+    checkpoint: Checkpoint,
+    queries: Sequence[str],
+    settings: EngineSettings,
+    peers: Sequence[str] = ("transformers",),
+    batch_sizes: Sequence[int] = (4, 16),
+) -> EnginesReport:
+    if unknown := set(peers) - PEERS.keys():
+        raise InputError(f"there is no peer {min(unknown)}; choose from {', '.join(PEERS)}")
+    checkpoint = replace(checkpoint, denied=frozenset())  # the peers have no deny list
+    ours = HostGenerator.load(checkpoint, settings)
+    runners: dict[str, Runner] = {name: PEERS[name](checkpoint, settings) for name in peers}
+    runners = {OURS: runner(ours), EXACT: runner(ours, SearchSettings(search="exact")), **runners}
+    one_at_a_time(runners, WARM_UP)
+    timed = one_at_a_time(runners, queries)
+
+    # Prompts of like length share a batch, which spares the peers most of their padding.
+    by_length = sorted(queries, key=lambda query: len(checkpoint.prompt.encode(query)))
+    entries = {}
+    for name, run in runners.items():
+        sizes = batch_sizes if name in peers else [len(queries)]  # ours batches by itself
+        rates = {
+            size: throughput(run, by_length if name in peers else queries, size) for size in sizes
+        }
+        entries[name] = _entry(timed[name], timed[OURS], rates)
+
+    rivals, device = [entries[name] for name in peers], pick_device(settings.device)
+    latency = min((entry.latency.p50 for entry in rivals), default=None)
+    rate = max((entry.best_throughput for entry in rivals), default=None)
+    return EnginesReport(
+        model=checkpoint.name,
+        normaliser=checkpoint.manifest.normaliser,
+        hosts=len(checkpoint.hosts),
+        device=str(device),
+        dtype=str(pick_dtype(settings.dtype, device)).removeprefix("torch."),
+        threads=torch.get_num_threads(),
+        entries=entries,
+        latency_ratio=latency and latency / entries[OURS].latency.p50,
+        throughput_ratio=rate and entries[OURS].best_throughput / rate,
+    )
+
+
+def _entry(timed: Timed, ours: Timed, rates: dict[int, float]) -> Entry:
+    pairs = [
+        (dict(a.hosts), dict(b.hosts)) for a, b in zip(timed.answers, ours.answers, strict=True)
+    ]
+    return Entry(
+        latency=Latency.of(timed.seconds),
+        throughput={1: 1 / fmean(timed.seconds), **rates},
+        same_list=fmean([*theirs] == [*own] for theirs, own in pairs),
+        overlap=fmean(len(theirs.keys() & own.keys()) / len(own) for theirs, own in pairs),
+        score_gap=max(
+            (abs(a[host] - b[host]) for a, b in pairs for host in a.keys() & b.keys()), default=0
+        ),
+    )

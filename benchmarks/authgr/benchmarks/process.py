@@ -1,0 +1,49 @@
+"""A real `authgr serve` process on free loopback ports."""
+
+import json
+import subprocess
+import sys
+import threading
+from queue import SimpleQueue
+from typing import Any, Self
+
+from authgr.ranker.errors import InputError
+
+
+class ServerProcess:
+    def __init__(self, *arguments: object) -> None:
+        ports = ("--host", "127.0.0.1", "--grpc-port", "0", "--http-port", "0")
+        command = [sys.executable, "-m", "authgr.cli", "serve", *ports, *map(str, arguments)]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self._lines: SimpleQueue[str | None] = SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        try:
+            serving = self.wait_for("serving")
+        except BaseException:
+            self.process.kill()
+            raise
+        self.grpc_address: str = serving["grpc"]
+        self.http_url: str = serving["http"]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def wait_for(self, start: str, seconds: float = 900) -> dict[str, Any]:
+        """The next log entry whose message starts this way."""
+        last = ""
+        while (line := self._lines.get(timeout=seconds)) is not None:
+            last = line.strip()
+            if last.startswith("{") and (entry := json.loads(last))["message"].startswith(start):
+                return dict(entry)
+        raise InputError(f"the server stopped: {last.removeprefix('authgr: ')}")
+
+    def _read(self) -> None:
+        assert self.process.stderr
+        with self.process.stderr as lines:
+            for line in lines:
+                self._lines.put(line)
+        self._lines.put(None)

@@ -1,0 +1,39 @@
+"""Timing anything that turns queries into hosts."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from authgr.engines.generator import HostGenerator
+from authgr.ranker.request import Found, Request, SearchSettings
+
+Runner = Callable[[Sequence[str]], list[Found]]  # answers the queries as one batch
+
+
+class Timed(NamedTuple):
+    seconds: list[float]
+    answers: list[Found]
+
+
+def runner(generator: HostGenerator, settings: SearchSettings | None = None) -> Runner:
+    how = settings or SearchSettings()
+    return lambda queries: list(generator.run(Request(query, how) for query in queries))
+
+
+def one_at_a_time(runners: Mapping[str, Runner], queries: Sequence[str]) -> dict[str, Timed]:
+    """The runners take turns on each query, so that a slow moment falls on all of them."""
+    results = {name: Timed([], []) for name in runners}
+    for query in queries:
+        for name, run in runners.items():
+            began = time.perf_counter()
+            results[name].answers.extend(run([query]))
+            results[name].seconds.append(time.perf_counter() - began)
+    return results
+
+
+def throughput(run: Runner, queries: Sequence[str], batch: int) -> float:
+    """Queries a second."""
+    began = time.perf_counter()
+    for start in range(0, len(queries), batch):
+        run(queries[start : start + batch])
+    return len(queries) / (time.perf_counter() - began)

@@ -1,0 +1,68 @@
+"""vLLM as its users run a constrained beam: a request for each beam and step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from authgr.engines.engine import Ask, Pass
+from authgr.engines.generator import HostGenerator
+from authgr.engines.settings import EngineSettings
+from authgr.engines.vllm_engine import request_for, start_vllm
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.request import Answering, Request, answer
+from authgr.ranker.search import Scores, Space
+
+_LOGPROBS = 11  # enough to refill a beam of 10
+
+
+def vllm_peer(checkpoint: Checkpoint, settings: EngineSettings) -> HostGenerator:
+    """It borrows our beam logic, so it too stops extending beams that can no longer win."""
+
+    def every_step(request: Request, space: Space, hosts: HostDictionary) -> Answering:
+        return answer(request, Space(space.trie, "vocab", space.denied), hosts)
+
+    return HostGenerator(checkpoint, _Sampling(checkpoint, settings), every_step)
+
+
+class _Sampling:
+    capacity = 128
+
+    def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
+        self._trie = checkpoint.hosts.trie
+        self._llm = start_vllm(
+            checkpoint,
+            settings,
+            logits_processors=["authgr.benchmarks.vllm_mask:TrieMask"],
+            logprobs_mode="processed_logits",
+        )
+
+    def open(self, prompt: list[int]) -> list[int]:
+        return prompt
+
+    def release(self, query: list[int]) -> None:
+        """vLLM keeps and evicts its own cache."""
+
+    def score(self, asks: Sequence[Ask]) -> Pass:
+        from vllm import SamplingParams
+
+        wanted = [(ask.query, node) for ask in asks for node in ask.nodes]
+        one_token = {"max_tokens": 1, "temperature": 0, "logprobs": _LOGPROBS, "detokenize": False}
+        outputs = self._llm.generate(
+            [request_for(prompt, self._trie, node) for prompt, node in wanted],
+            [SamplingParams(**one_token, extra_args={"node": node}) for _, node in wanted],
+            use_tqdm=False,
+        )
+        tops = (output.outputs[0].logprobs[0] for output in outputs)
+        scores: list[Scores] = [{n: self._spread(n, next(tops)) for n in ask.nodes} for ask in asks]
+        return Pass(scores, sum(len(o.prompt_token_ids) - o.num_cached_tokens for o in outputs))
+
+    def _spread(self, node: int, top: dict[int, Any]) -> NDArray[np.float32]:
+        """The best tokens' scores among all the node's children."""
+        tokens = self._trie.edges([node]).token
+        scores = np.full(len(tokens), -np.inf, np.float32)
+        for token, entry in top.items():
+            scores[tokens == token] = entry.logprob
+        return scores

@@ -1,0 +1,34 @@
+"""Which models the lean decoder runs correctly. Every other one is refused by name."""
+
+from transformers import PreTrainedConfig
+
+from authgr.ranker.errors import InputError
+
+FAMILIES = ("llama", "qwen2", "qwen3", "hyperclovax")
+_FIXED_ROTATIONS = ("default", "linear", "llama3", "yarn")  # the others change with the length
+
+
+def check_supported(config: PreTrainedConfig, longest: int) -> None:
+    """`longest` is the most tokens that a prompt and a host can have."""
+    if reason := _objection(config, longest):
+        raise InputError(
+            f"the torch engine cannot run this {config.model_type} model: {reason}; "
+            "try the vllm engine"
+        )
+
+
+def _objection(config: PreTrainedConfig, longest: int) -> str | None:
+    if config.model_type not in FAMILIES:
+        return f"it runs only {', '.join(FAMILIES)}"
+    if config.hidden_act not in ("silu", "swish"):
+        return f"its activation is {config.hidden_act}, not silu"
+    if (rotation := config.rope_parameters["rope_type"]) not in _FIXED_ROTATIONS:
+        return f"its rope_type is {rotation}"
+    if config.rope_parameters.get("partial_rotary_factor", 1.0) != 1.0:
+        return "it has a partial_rotary_factor"
+    if getattr(config, "quantization_config", None):
+        return "its weights are quantised"
+    sliding = "sliding_attention" in getattr(config, "layer_types", ())
+    if sliding and (config.sliding_window or longest) < longest:
+        return f"its sliding window of {config.sliding_window} tokens is shorter than {longest}"
+    return None

@@ -1,0 +1,155 @@
+"""Naming hosts for queries, with continuous batching: searches at any depth share each pass."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+
+from authgr.engines.engine import Ask, Engine
+from authgr.engines.guesses import Guesses
+from authgr.engines.settings import EngineSettings
+from authgr.engines.torch_engine import TorchEngine
+from authgr.engines.vllm_engine import VllmEngine
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.deny import DenyList
+from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.request import Answering, Found, Request, SearchSettings, answer
+from authgr.ranker.search import Space
+
+Answer = Callable[[Request, Space, HostDictionary], Answering]
+
+
+class Ticket(NamedTuple):
+    request: Request
+    future: Future[Found]
+
+
+class Work(NamedTuple):
+    """The size of one pass."""
+
+    queries: int
+    tokens: int
+
+
+@dataclass(eq=False)
+class _Job:
+    ticket: Ticket
+    space: Space
+    search: Answering
+    nodes: list[int]  # what the search waits for
+    query: Any  # the engine's handle
+
+
+class HostGenerator:
+    """Any thread may `submit`. One thread at a time calls the rest."""
+
+    def __init__(self, checkpoint: Checkpoint, engine: Engine, search: Answer = answer) -> None:
+        self.checkpoint = checkpoint
+        self.engine = engine
+        self._search = search
+        self._denied = DenyList(checkpoint.denied, checkpoint.hosts)
+        self._guesses = Guesses(checkpoint.hosts.trie, checkpoint.manifest.normaliser)
+        self._waiting: deque[Ticket] = deque()
+        self._open: list[_Job] = []
+
+    @classmethod
+    def load(cls, source: Checkpoint | Path | str, settings: EngineSettings | None = None) -> Self:
+        checkpoint = source if isinstance(source, Checkpoint) else Checkpoint.open(source)
+        settings = settings or EngineSettings()
+        if settings.threads:
+            torch.set_num_threads(settings.threads)
+        load = VllmEngine if settings.engine == "vllm" else TorchEngine.load
+        return cls(checkpoint, load(checkpoint, settings))
+
+    def generate(self, query: str, settings: SearchSettings | None = None) -> Found:
+        return next(self.run([Request(query, settings or SearchSettings())]))
+
+    def run(self, requests: Iterable[Request]) -> Iterator[Found]:
+        """The answers in order, computed in batches. Reads only a little ahead."""
+        futures: deque[Future[Found]] = deque()
+        remaining = iter(requests)
+        try:
+            while True:
+                while len(self) < self.engine.capacity and (request := next(remaining, None)):
+                    futures.append(self.submit(request))
+                if not futures:
+                    return
+                self.step()
+                while futures and futures[0].done():
+                    yield futures.popleft().result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def submit(self, request: Request) -> Future[Found]:
+        """Cancel the future when its caller leaves or runs out of time, and the work is dropped."""
+        ticket = Ticket(request, Future())
+        self._waiting.append(ticket)
+        return ticket.future
+
+    def __len__(self) -> int:
+        """Requests not yet answered."""
+        return len(self._waiting) + len(self._open)
+
+    def step(self) -> Work:
+        """Drop what nobody waits for, let in what fits, and run one pass."""
+        for job in [job for job in self._open if job.ticket.future.cancelled()]:
+            self._close(job)
+        while self._waiting and len(self._open) < self.engine.capacity:
+            if not (ticket := self._waiting.popleft()).future.cancelled():
+                self._admit(ticket)
+        jobs = list(self._open)
+        return Work(len(jobs), self._advance(jobs) if jobs else 0)
+
+    def _admit(self, ticket: Ticket) -> None:
+        checkpoint, request = self.checkpoint, ticket.request
+        try:
+            prompt = checkpoint.prompt.encode(request.query)
+            normaliser, denied = checkpoint.manifest.normaliser, request.denied or self._denied
+            space = Space(checkpoint.hosts.trie, normaliser, denied)
+            search = self._search(request, space, checkpoint.hosts)
+            self._open.append(_Job(ticket, space, search, next(search), self.engine.open(prompt)))
+        except StopIteration as stop:
+            _settle(ticket, stop.value)
+        except Exception as error:
+            _settle(ticket, error)
+
+    def _advance(self, jobs: list[_Job]) -> int:
+        asks = [Ask(job.query, job.nodes, self._guesses.after(job.nodes)) for job in jobs]
+        try:
+            scores, tokens = self.engine.score(asks)
+        except Exception as error:
+            if len(jobs) > 1:  # one at a time, so that only the culprit fails
+                return sum(self._advance([job]) for job in jobs)
+            self._finish(jobs[0], error)
+            return 0
+        for job, own in zip(jobs, scores, strict=True):
+            try:
+                job.nodes = job.search.send(own)
+            except StopIteration as stop:
+                self._guesses.learn(job.space.consulted)
+                self._finish(job, stop.value)
+            except Exception as error:
+                self._finish(job, error)
+        return tokens
+
+    def _finish(self, job: _Job, outcome: Found | Exception) -> None:
+        self._close(job)
+        _settle(job.ticket, outcome)
+
+    def _close(self, job: _Job) -> None:
+        self._open.remove(job)
+        self.engine.release(job.query)
+
+
+def _settle(ticket: Ticket, outcome: Found | Exception) -> None:
+    if not ticket.future.set_running_or_notify_cancel():
+        return
+    if isinstance(outcome, Exception):
+        ticket.future.set_exception(outcome)
+    else:
+        ticket.future.set_result(outcome)

@@ -1,0 +1,101 @@
+"""Passes in a few fixed shapes: fused by torch.compile and, on a GPU, replayed as CUDA graphs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from authgr.engines.decoder import Layer
+from authgr.engines.layout import TILE, Layout, Shape, Span
+from authgr.engines.passes import Passes
+
+# Reading a large model's weights takes a GPU as long as computing the smallest bucket does.
+_TOKENS = (64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072)
+_CONTEXTS = (64, 128, 256)
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}  # relative error of one hidden state
+
+Replay = Callable[[Layout[Tensor]], Tensor]
+
+
+class MismatchError(RuntimeError):
+    """The captured path does not compute what the eager one does."""
+
+
+def buckets(tokens: int, context: int, lanes: int) -> list[Shape]:
+    """Smallest first. The last holds any pass, and the others a query for every four tokens."""
+    sizes = [(size, min(lanes, size // 4)) for size in _TOKENS if size < tokens] + [(tokens, lanes)]
+    # Attention kernels want their rows aligned.
+    contexts = [size for size in _CONTEXTS if size < context] + [-(-context // 16) * 16]
+    return [
+        Shape(size, size // TILE + queries, TILE, slots)
+        for (size, queries), slots in product(sizes, contexts)
+    ]
+
+
+class StaticPasses(Passes):
+    def __init__(
+        self, eager: Passes, shapes: list[Shape], probe: Callable[[Shape], list[Span]]
+    ) -> None:
+        """`probe` makes up spans that fit a shape, different ones on each call."""
+        super().__init__(eager.decoder, eager.cache)
+        self._shapes = shapes
+        # One layer is compiled, once, for all layers and shapes.
+        step = torch.compile(Layer.forward, dynamic=True, fullgraph=True)
+        forward = partial(self.decoder, cache=self.cache, step=step)
+        device = self.decoder.target.device
+        pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+
+        self._replays: dict[Shape, Replay] = {}
+        for shape in reversed(shapes):  # the largest first, so that the others reuse its memory
+            example = self.inputs(probe(shape), shape)
+            self._replays[shape] = _capture(forward, example, pool) if pool else forward
+        for shape in shapes:
+            self._check(eager, probe(shape), shape)
+
+    def shape(self, spans: Sequence[Span]) -> Shape:
+        tokens = sum(span.tokens for span in spans)
+        context = max(span.context for span in spans)
+        # Counted for the worst split, so that the spare tokens can go to any of the spans.
+        return next(
+            shape
+            for shape in self._shapes
+            if tokens <= shape.tokens
+            and context <= shape.context
+            and len(spans) + shape.tokens // TILE <= shape.tiles
+        )
+
+    def run(self, spans: Sequence[Span]) -> Tensor:
+        shape = self.shape(spans)
+        return self._replays[shape](self.inputs(spans, shape))
+
+    def _check(self, eager: Passes, spans: list[Span], shape: Shape) -> None:
+        # The eager pass goes second, or its keys and values could hide missing ones.
+        found = self._replays[shape](self.inputs(spans, shape)).to(torch.float32, copy=True)
+        expected = eager.run(spans).float()
+        errors = (found[: len(expected)] - expected).norm(dim=1) / expected.norm(dim=1)
+        if not (error := errors.max().item()) <= _TOLERANCE[self.decoder.target.dtype]:
+            raise MismatchError(f"{shape} differs from the eager pass by {error:.2g}")
+
+
+def _capture(forward: Replay, held: Layout[Tensor], pool: "torch.cuda._POOL_HANDLE") -> Replay:
+    """Record a pass over `held`. A replay copies its inputs there, and reuses its output."""
+    device = held.ids.device
+    with torch.cuda.device(device):
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):  # compiling and tuning cannot happen during a capture
+            forward(held)
+        graph = torch.cuda.CUDAGraph()
+        # Another thread may be serving an older model on this device meanwhile.
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            output = forward(held)
+
+    def replay(layout: Layout[Tensor]) -> Tensor:
+        with torch.cuda.device(device):
+            torch._foreach_copy_(list(held), list(layout))
+            graph.replay()
+        return output
+
+    return replay

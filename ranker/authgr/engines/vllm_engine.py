@@ -1,0 +1,89 @@
+"""The engine for reach: any architecture that vLLM runs, on as many GPUs as it takes.
+
+vLLM's pooling runner gives the hidden state at each trie node, and our head does the rest. It
+recomputes prefixes shorter than a cache block, so it is slower than the torch engine.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from authgr.engines.devices import pick_device, pick_dtype
+from authgr.engines.engine import Ask, Pass, read_out
+from authgr.engines.head import Head
+from authgr.engines.models import load_config, output_layer_names
+from authgr.engines.settings import EngineSettings
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.errors import InputError
+from authgr.ranker.trie import TokenTrie
+
+
+def start_vllm(checkpoint: Checkpoint, settings: EngineSettings, **options: object) -> Any:
+    try:
+        from vllm import LLM
+    except ModuleNotFoundError:
+        raise InputError("vLLM is not installed; install authgr with its [vllm] extra") from None
+    device = pick_device(settings.device)
+    if device.index:
+        raise InputError("choose vLLM's GPUs with CUDA_VISIBLE_DEVICES, and set device to cuda")
+    if device.type == "cpu":
+        options["block_size"] = 32  # the smallest that its CPU attention takes
+    return LLM(
+        str(checkpoint.path),
+        dtype=pick_dtype(settings.dtype, device),
+        tensor_parallel_size=settings.tensor_parallel,
+        gpu_memory_utilization=settings.gpu_memory,
+        max_model_len=checkpoint.longest,
+        enable_prefix_caching=True,
+        skip_tokenizer_init=True,
+        **options,
+    )
+
+
+def request_for(prompt: list[int], trie: TokenTrie, node: int) -> dict[str, list[int]]:
+    return {"prompt_token_ids": prompt + [trie.token[step] for step in trie.path(node)]}
+
+
+class VllmEngine:
+    def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
+        config = load_config(checkpoint.path)
+        weight = _read_tensor(checkpoint.path, output_layer_names(config))
+        pooling = {"pooling_type": "LAST", "use_activation": False}
+        self._llm = start_vllm(
+            checkpoint, settings, runner="pooling", convert="embed", pooler_config=pooling
+        )
+        device = pick_device(settings.device)
+        weight = weight.to(device, pick_dtype(settings.dtype, device))
+        self._head = Head(weight, config, checkpoint.manifest.normaliser)
+        self._trie = checkpoint.hosts.trie
+        self.capacity = settings.open_queries or (32 if device.type == "cpu" else 128)
+
+    def open(self, prompt: list[int]) -> list[int]:
+        return prompt
+
+    def release(self, query: list[int]) -> None:
+        """vLLM keeps and evicts its own cache."""
+
+    @torch.inference_mode()
+    def score(self, asks: Sequence[Ask]) -> Pass:
+        requests = [request_for(ask.query, self._trie, node) for ask in asks for node in ask.nodes]
+        outputs = self._llm.encode(requests, pooling_task="embed", use_tqdm=False)
+        hidden = torch.stack([output.outputs.data for output in outputs]).to(self._head.weight)
+        scores = read_out(self._head, self._trie, hidden, [ask.nodes for ask in asks])
+        tokens = sum(len(output.prompt_token_ids) - output.num_cached_tokens for output in outputs)
+        return Pass(scores, tokens)
+
+
+def _read_tensor(folder: Path, names: Sequence[str]) -> Tensor:
+    """The first of these names that the folder's weights have. The rest stay on disk."""
+    for name in names:
+        for path in sorted(folder.glob("*.safetensors")):
+            with safe_open(path, "pt") as weights:
+                if name in weights.keys():  # noqa: SIM118 (not a dict)
+                    tensor: Tensor = weights.get_tensor(name)
+                    return tensor
+    raise InputError(f"{folder} has no output layer named {' or '.join(names)}")

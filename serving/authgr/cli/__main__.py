@@ -1,0 +1,3 @@
+from authgr.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""`authgr generate`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from authgr.cli import options
+from authgr.cli.display import note, table
+from authgr.ranker.errors import InputError
+
+
+def generate(
+    model: options.Model,
+    query: Annotated[list[str] | None, Argument(metavar="[QUERY]...")] = None,
+    queries: Annotated[Path | None, Option(metavar="FILE", help="One query a line.")] = None,
+    as_json: options.Json = False,
+    search: options.Search = None,
+    top: Annotated[int | None, Option(metavar="N", help="Hosts to name.  [default: 10]")] = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    dtype: options.DType = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Name the most authoritative hosts for queries."""
+    from authgr.data.lists import read_queries
+    from authgr.engines.settings import EngineSettings
+    from authgr.ranker.checkpoint import Checkpoint
+    from authgr.ranker.request import Request, SearchSettings
+    from authgr.ranker.sources import resolve
+
+    if bool(query) == bool(queries):
+        raise InputError("give queries either as arguments or with --queries FILE")
+    texts = read_queries(queries, encoding) if queries else query or []
+    how = resolve(SearchSettings, search=search, top=top)
+    settings = resolve(EngineSettings, engine=engine, device=device, dtype=dtype, threads=threads)
+    checkpoint = Checkpoint.open(model)
+
+    from authgr.engines.generator import HostGenerator
+
+    answers = HostGenerator.load(checkpoint, settings).run(Request(text, how) for text in texts)
+    for text, found in zip(texts, answers, strict=True):
+        if found.exhausted:
+            note(f"the budget ran out, so better hosts may exist for: {text}")
+        if as_json:
+            line = {"query": text, "hosts": [scored._asdict() for scored in found.hosts]}
+            print(json.dumps(line | ({"exhausted": True} if found.exhausted else {})))
+        else:
+            rows = ((n, s.host, f"{s.log_prob:.3f}") for n, s in enumerate(found.hosts, 1))
+            table(text, ("#", "host", "log_prob"), rows)

@@ -1,0 +1,31 @@
+"""The `authgr` command."""
+
+import io
+import sys
+
+import typer
+
+from authgr.cli import bench, demo, generate, pack, rank, serve, train
+from authgr.ranker.errors import InputError
+
+app = typer.Typer(
+    name="authgr",
+    help="Authority-aware ranking: a small language model names the hosts to trust for a query.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, serve.serve, rank.rank, generate.generate, pack.pack):
+    app.command()(command)
+app.add_typer(train.app, name="train")
+app.add_typer(bench.app, name="bench")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="authgr")
+    except (InputError, OSError) as error:
+        sys.exit(f"authgr: {error}")

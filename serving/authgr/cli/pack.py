@@ -1,0 +1,35 @@
+"""`authgr pack`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from authgr.cli import options
+from authgr.cli.display import note, report_hosts
+
+
+def pack(
+    base: options.Base,
+    hosts: Annotated[Path, Option(metavar="FILE", help="One host or URL a line, or a table.")],
+    out: options.Out,
+    prompt: options.Prompt = None,
+    normaliser: options.Normaliser = None,
+    authority: options.Authority = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Make a checkpoint from a model and a host list, without training."""
+    from authgr.data.authority import read_authority
+    from authgr.data.lists import read_hosts
+    from authgr.ranker.sources import resolve
+    from authgr.trainer.settings import PackSettings
+
+    settings = resolve(PackSettings, prompt=prompt, normaliser=normaliser)
+    listed = read_hosts(hosts, encoding)
+    if listed.skipped:
+        note(f"skipped {len(listed.skipped):,} lines with no host, such as {listed.skipped[0]!r}")
+    scores = read_authority(authority, encoding) if authority else None
+
+    from authgr.trainer.pack import pack
+
+    report_hosts(listed.hosts, pack(base, listed.hosts, out, settings, authority=scores))

@@ -1,0 +1,49 @@
+"""`authgr rank`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from authgr.cli import options
+from authgr.cli.display import note, table
+from authgr.ranker.errors import InputError
+
+
+def rank(
+    query: Annotated[str, Argument(metavar="QUERY")],
+    urls: Annotated[list[str], Argument(metavar="URL...", help="In the retriever's order.")],
+    address: options.Address = None,
+    user_id: Annotated[str, Option(metavar="ID", help="Chooses the A/B arm.")] = "",
+    tls_ca: Annotated[Path | None, Option(metavar="FILE", help="Use TLS, trusting this.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Ask a running server to reorder URLs. AUTHGR_API_KEY holds its key, if it has one."""
+    from google.protobuf.json_format import MessageToJson
+
+    from authgr.proto import Client, RankerError
+
+    address = address or f"127.0.0.1:{os.getenv('AUTHGR_GRPC_PORT') or 50051}"
+    key = os.getenv("AUTHGR_API_KEY")
+    with Client(address, fail_open=False, api_key=key, tls=tls_ca or False) as client:
+        try:
+            reply = client.rank(query, urls, user_id=user_id)
+        except RankerError as error:
+            if error.code.name == "UNAVAILABLE":
+                raise InputError(f"no server answers at {address}; start `authgr serve`") from None
+            raise InputError(f"{address}: {error}") from None
+
+    if as_json:
+        text = MessageToJson(
+            reply, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+        )
+        print(text)
+        return
+    if reply.fallback:
+        note(f"the model did not answer ({reply.fallback}), so the order is unchanged")
+    rows = (
+        (place, result.index + 1, f"{result.score:.3f}", f"{result.authority:.2f}", result.url)
+        for place, result in enumerate(reply.results, 1)
+    )
+    table(query, ("#", "was", "score", "authority", "url"), rows)

@@ -1,0 +1,81 @@
+"""Reading an HTTP call: its key, its deadline and a JSON body of bounded size."""
+
+import asyncio
+import codecs
+import re
+import time
+from collections.abc import Coroutine
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Request, Response
+from pydantic import BaseModel, FailFast, Field, ValidationError
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+
+from authgr.ranker.errors import describe
+from authgr.serving.errors import MalformedError, TooLargeError
+from authgr.serving.messages import CANDIDATES, MESSAGE_BYTES
+
+Body = TypeVar("Body", bound=BaseModel)
+Item = TypeVar("Item")
+
+CandidateList = Annotated[list[Item], Field(max_length=CANDIDATES), FailFast()]
+
+
+async def read_body(request: Request, kind: type[Body]) -> Body:
+    too_large = TooLargeError(f"the body is over the limit of {MESSAGE_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > MESSAGE_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MESSAGE_BYTES:
+            raise too_large
+    try:
+        return kind.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValidationError as error:
+        raise MalformedError(describe(error)) from None
+
+
+class Deadline:
+    """The `X-Timeout-Ms` header, counted from when the call arrived."""
+
+    def __init__(self, request: Request) -> None:
+        self._began = time.monotonic()
+        self._header = request.headers.get("x-timeout-ms")
+
+    def seconds_left(self) -> float | None:
+        if self._header is None:
+            return None
+        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", self._header):
+            raise MalformedError("X-Timeout-Ms must be a number of milliseconds")
+        return float(self._header) / 1000 - (time.monotonic() - self._began)
+
+
+async def reply(request: Request, work: Coroutine[Any, Any, object]) -> Response:
+    """The work's result as JSON. It is cancelled if the caller hangs up, as it is under gRPC."""
+    working, hanging_up = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return Response(to_json(working.result()), media_type="application/json")
+    finally:
+        working.cancel()
+        hanging_up.cancel()
+
+
+def documented(kind: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI entry of a body that a route reads itself, with its definitions written in."""
+    schema = kind.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inline(part: Any) -> Any:
+        if isinstance(part, dict) and "$ref" in part:
+            return inline(definitions[part["$ref"].rpartition("/")[2]])
+        if isinstance(part, dict):
+            return {name: inline(value) for name, value in part.items()}
+        return [*map(inline, part)] if isinstance(part, list) else part
+
+    content = {"application/json": {"schema": inline(schema)}}
+    return {"requestBody": {"required": True, "content": content}}

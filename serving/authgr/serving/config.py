@@ -1,0 +1,120 @@
+"""The server's settings, and the rules that they must obey together."""
+
+from ipaddress import ip_address
+from itertools import combinations
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
+
+from authgr.engines.settings import EngineSettings
+from authgr.ranker.ensemble import LAMBDA, Scale
+from authgr.ranker.request import SearchSettings
+from authgr.ranker.sources import SettingsPath
+
+Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes any free one
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+def _usable_key(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()  # a secret file usually ends with a newline
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("a key must be printable ASCII, and not empty")
+    return SecretStr(text)
+
+
+Key = Annotated[SecretStr, AfterValidator(_usable_key)]
+
+
+class Arm(SearchSettings, frozen=True, validate_by_name=True):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "default"
+    range: tuple[Percent, Percent] | None = None  # of users; the start is in, the end is not
+    checkpoint: SettingsPath | None = None  # none makes the arm a control
+    weight: Annotated[float, Field(ge=0, le=1e6, alias="lambda")] = LAMBDA
+    scope: Literal["generated", "candidates"] = "generated"
+    scale: Scale = "unit"
+
+    @model_validator(mode="after")
+    def _range_rises(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("range must be [start, end] in percent, such as [10, 20]")
+        return self
+
+
+class Process(EngineSettings, frozen=True):
+    """What only a restart can change."""
+
+    host: str = "127.0.0.1"
+    grpc_port: Port = 50051
+    http_port: Port = 8080
+    tls_cert: SettingsPath | None = None
+    tls_key: SettingsPath | None = None
+    cache_size: NonNegativeInt = 100_000  # answers, about 2 KB each
+    queue_size: PositiveInt = 1024  # searches waiting or running
+    exposure_dir: SettingsPath | None = None
+    exposure_key: Key | None = None
+    exposure_file_mb: Annotated[float, Field(gt=0)] = 100
+
+
+class Config(Process, frozen=True):
+    arms: Annotated[tuple[Arm, ...], Field(min_length=1)]
+    default_arm: str | None = None  # needed if there are several
+    salt: str = ""
+    deny: SettingsPath | None = None
+    deny_zero_authority: bool = True  # also deny the hosts that each checkpoint lists
+    exposure_queries: bool = False
+    api_key: Key | None = None
+    allow_open_access: bool = False
+    timeout_ms: PositiveInt = 10_000  # for calls that bring no deadline
+    drain_seconds: Annotated[float, Field(ge=0, le=3600)] = 0  # unready but serving, on SIGTERM
+
+    @property
+    def default(self) -> Arm:
+        return next(arm for arm in self.arms if self.default_arm in (None, arm.name))
+
+    @model_validator(mode="after")
+    def _arms_fit_together(self) -> Self:
+        for first, second in combinations(self.arms, 2):
+            if first.name == second.name:
+                raise ValueError(f"two arms are named {first.name}")
+            a, b = first.range, second.range
+            if a and b and max(a[0], b[0]) < min(a[1], b[1]):
+                raise ValueError(f"the ranges of arms {first.name} and {second.name} overlap")
+        names = [arm.name for arm in self.arms]
+        if self.default_arm not in names and (self.default_arm or len(names) > 1):
+            raise ValueError(f"default_arm must be one of {', '.join(names)}")
+        for arm in self.arms:
+            if arm.range is None and arm is not self.default:
+                raise ValueError(f"arm {arm.name} gets no traffic: give it a range")
+        return self
+
+    @model_validator(mode="after")
+    def _an_experiment_is_recorded(self) -> Self:
+        needed = ("salt", "exposure_dir", "exposure_key")
+        missing = [name for name in needed if not getattr(self, name)]
+        if missing and any(arm.range for arm in self.arms):
+            raise ValueError(f"arms with a range need {' and '.join(missing)}")
+        return self
+
+    @model_validator(mode="after")
+    def _exposed_only_on_purpose(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("tls_cert and tls_key go together")
+        try:
+            loopback = self.host == "localhost" or ip_address(self.host).is_loopback
+        except ValueError:
+            raise ValueError(
+                f"host must be an IP address or localhost, not {self.host!r}"
+            ) from None
+        if not (loopback or self.api_key or self.allow_open_access):
+            raise ValueError(
+                f"anyone who can reach {self.host} could call this server: "
+                "set api_key (AUTHGR_API_KEY), or allow_open_access = true"
+            )
+        return self

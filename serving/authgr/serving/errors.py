@@ -1,0 +1,42 @@
+"""Why a call gets no answer from the model, and what each transport calls that."""
+
+from http import HTTPStatus
+
+from grpc import StatusCode
+
+
+class CallError(Exception):
+    code = StatusCode.INVALID_ARGUMENT
+    status = HTTPStatus.BAD_REQUEST
+
+
+class MalformedError(CallError):
+    """The message starts with the field's name."""
+
+
+class TooLargeError(CallError):
+    code = StatusCode.RESOURCE_EXHAUSTED
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class KeyRefusedError(CallError):
+    code = StatusCode.UNAUTHENTICATED
+    status = HTTPStatus.UNAUTHORIZED
+
+
+class NoAnswerError(CallError):
+    """Generate fails with this. Rank falls back, and gives `reason`."""
+
+    code = StatusCode.UNAVAILABLE
+    status = HTTPStatus.SERVICE_UNAVAILABLE
+    reason = "engine_error"
+
+
+class OverloadError(NoAnswerError):
+    reason = "overload"
+
+
+class DeadlineError(NoAnswerError):
+    code = StatusCode.DEADLINE_EXCEEDED
+    status = HTTPStatus.GATEWAY_TIMEOUT
+    reason = "deadline"

@@ -1,0 +1,46 @@
+"""Readiness. It fails for a broken engine and while draining, and never for overload."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from authgr.engines.generator import HostGenerator
+from authgr.ranker.request import Request
+from authgr.serving.deployment import WARM_UP
+from authgr.serving.metrics import Metrics
+from authgr.serving.scheduler import Scheduler
+
+log = logging.getLogger(__name__)
+
+STALL_SECONDS = 60.0  # a pass that takes longer has hung
+
+
+class Health:
+    def __init__(self, scheduler: Scheduler, metrics: Metrics) -> None:
+        self._scheduler = scheduler
+        self._suspect = False
+        self._broken = False
+        self.draining = False
+        metrics.ready.set_function(lambda: self.ready)
+
+    @property
+    def ready(self) -> bool:
+        stalled = self._scheduler.stalled_for() > STALL_SECONDS
+        return not (self._broken or self.draining or stalled)
+
+    def report(self, error: Exception) -> None:
+        """One query's failure may be its own, so it only calls for a check."""
+        if not self._suspect:
+            log.error("a search failed", exc_info=error)
+        self._suspect = True
+
+    async def check(self, generators: Iterable[HostGenerator]) -> None:
+        """While in doubt, try a known query. An unready server gets no traffic to try."""
+        if not self._suspect:
+            return
+        probes = [self._scheduler.submit(each, Request(WARM_UP[0])) for each in generators]
+        outcomes = await asyncio.gather(*probes, return_exceptions=True)
+        broken = any(isinstance(outcome, Exception) for outcome in outcomes)
+        if broken != self._broken:
+            log.warning("the engine is broken" if broken else "the engine works again")
+        self._suspect = self._broken = broken

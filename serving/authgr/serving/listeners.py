@@ -1,0 +1,42 @@
+"""The sockets and certificates that a config asks for, with errors that name the setting."""
+
+import os
+import socket
+import ssl
+
+from authgr.ranker.errors import InputError
+from authgr.serving.config import Config
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listen(config: Config, setting: str) -> socket.socket:
+    port = getattr(config, setting)
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (config.host, port), family=family, dualstack_ipv6=config.host == "::"
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        where = address(config.host, port)
+        raise InputError(f"cannot listen on {where} ({cause}); choose another {setting}") from None
+
+
+def check_ports(config: Config) -> None:
+    """Find a busy port before the minutes that a model can take to load."""
+    with listen(config, "grpc_port"), listen(config, "http_port"):
+        pass
+
+
+def check_tls(config: Config) -> None:
+    if config.tls_cert and config.tls_key:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(config.tls_cert, config.tls_key, password="")
+        except OSError as error:
+            raise InputError(
+                f"tls_cert and tls_key must be a PEM certificate and its unencrypted key: {error}"
+            ) from None

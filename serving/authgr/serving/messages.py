@@ -1,0 +1,77 @@
+"""Calls and replies as the service sees them, whichever transport carried them, and their limits.
+
+Replies are typed dicts because both transports serialise those in one native call.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from authgr.serving.errors import MalformedError
+
+QUERY_BYTES = 8 * 1024
+ID_BYTES = 1024
+CANDIDATES = 10_000
+MESSAGE_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class Call:
+    query: str
+    user_id: str = ""
+    request_id: str = ""
+    timeout: float | None = None  # seconds left, if the caller has a deadline
+    source: str = ""  # set by the service: the hosts were a "hit", "shared", "miss" or "skipped"
+
+    def check(self) -> None:
+        limits = {"query": QUERY_BYTES, "user_id": ID_BYTES, "request_id": ID_BYTES}
+        for field, limit in limits.items():
+            if (size := len(getattr(self, field).encode())) > limit:
+                raise MalformedError(f"{field} has {size:,} bytes; the limit is {limit:,}")
+        if not self.query.strip():
+            raise MalformedError("query is empty")
+
+
+class Candidates(NamedTuple):
+    urls: Sequence[str]
+    scores: Sequence[float | None]
+    ids: Sequence[str]
+
+
+def check_count(count: int) -> None:
+    """For transports to call before they read any candidate."""
+    if count > CANDIDATES:
+        raise MalformedError(f"candidates has {count:,} items; the limit is {CANDIDATES:,}")
+
+
+class Host(TypedDict):
+    host: str
+    log_prob: float
+
+
+class Result(TypedDict):
+    index: int
+    id: str
+    url: str
+    host: str
+    score: float
+    relevance: float
+    authority: float
+
+
+class RankReply(TypedDict):
+    results: list[Result]
+    hosts: list[Host]
+    request_id: str
+    arm: str
+    model: str
+    fallback: str
+
+
+class GenerateReply(TypedDict):
+    hosts: list[Host]
+    arm: str
+    model: str
+    exhausted: bool

@@ -1,0 +1,189 @@
+"""Rank and Generate, apart from any transport."""
+
+import asyncio
+import hmac
+import os
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from authgr.data.exposure import Exposure
+from authgr.ranker.ensemble import Incumbent
+from authgr.ranker.errors import InputError
+from authgr.ranker.hosts import host_of
+from authgr.ranker.prompt import normalise
+from authgr.ranker.request import Found, Request
+from authgr.serving.cache import Cache
+from authgr.serving.config import Arm
+from authgr.serving.deployment import Deployment, Model
+from authgr.serving.errors import DeadlineError, KeyRefusedError, MalformedError, NoAnswerError
+from authgr.serving.experiment import assign, pseudonym
+from authgr.serving.exposures import ExposureLog
+from authgr.serving.health import Health
+from authgr.serving.messages import Call, Candidates, GenerateReply, Host, RankReply
+from authgr.serving.metrics import Metrics
+from authgr.serving.scheduler import Scheduler
+
+_NOTHING = Found(())
+# Time kept back from the model, to build the reply and get it to the caller.
+_RESERVE_SHARE, _RESERVE_LEAST, _RESERVE_MOST = 0.2, 0.005, 0.1
+_RESERVE_PER_CANDIDATE = 15e-6
+
+
+class Service:
+    def __init__(self, deployment: Deployment) -> None:
+        config = deployment.config
+        self.deployment = deployment  # a reload replaces it
+        self.metrics = Metrics()
+        self._cache = Cache(config.cache_size)
+        self._scheduler = Scheduler(config.queue_size, self.metrics)
+        self.health = Health(self._scheduler, self.metrics)
+        self._exposures = config.exposure_dir and ExposureLog(
+            config.exposure_dir, config.exposure_file_mb * 1e6, self.metrics
+        )
+
+    def close(self) -> None:
+        self._scheduler.close()
+        if self._exposures:
+            self._exposures.close()
+
+    def authorise(self, authorization: str) -> None:
+        if key := self.deployment.config.api_key:
+            scheme, _, given = authorization.partition(" ")
+            matches = hmac.compare_digest(given.strip().encode(), key.get_secret_value().encode())
+            if not (matches and scheme.lower() == "bearer"):
+                raise KeyRefusedError("authorization must be `Bearer` and this server's key")
+
+    async def rank(self, call: Call, candidates: Candidates) -> RankReply:
+        began, deployment = time.monotonic(), self.deployment
+        call.check()
+        arm, enrolled = assign(deployment.config, call.user_id)
+        model = deployment.models.get(arm.name)
+        try:
+            incumbent = Incumbent(candidates.scores, arm.scale)
+        except InputError as error:
+            raise MalformedError(str(error)) from None
+        hosts = [host_of(url) or "" for url in candidates.urls]
+
+        parsed, found, fallback = time.monotonic(), _NOTHING, ""
+        if model:
+            in_order = [hosts[place] for place in incumbent.order]
+            try:
+                found = await self._hosts_for(call, arm, model, in_order, began)
+            except NoAnswerError as error:
+                fallback = error.reason
+                self.metrics.fallbacks.labels(arm.name, fallback).inc()
+
+        answered = time.monotonic()
+        ranked = incumbent.merge(hosts, found.names, arm.weight)
+        urls, _, ids = candidates
+        reply: RankReply = {
+            "results": [
+                {
+                    "index": place,
+                    "id": ids[place],
+                    "url": urls[place],
+                    "host": hosts[place],
+                    "score": score,
+                    "relevance": relevance,
+                    "authority": authority,
+                }
+                for place, score, relevance, authority in ranked
+            ],
+            "hosts": _listed(found),
+            "request_id": call.request_id or os.urandom(16).hex(),
+            "arm": arm.name,
+            "model": model.name if model else "",
+            "fallback": fallback,
+        }
+        changed = [result.place for result in ranked] != incumbent.order
+        if enrolled:
+            self._expose(deployment, call, arm, reply, changed)
+        self.metrics.ranked(arm.name, changed, (began, parsed, answered, time.monotonic()))
+        return reply
+
+    async def generate(self, call: Call) -> GenerateReply:
+        call.check()
+        arm, _ = assign(self.deployment.config, call.user_id)
+        model = self.deployment.models.get(arm.name)
+        self.metrics.requests.labels("generate", arm.name).inc()
+        deadline = self._deadline(call, time.monotonic(), 0)
+        found = await self._find(call, arm, model, None, deadline) if model else _NOTHING
+        name = model.name if model else ""
+        return {
+            "hosts": _listed(found),
+            "arm": arm.name,
+            "model": name,
+            "exhausted": found.exhausted,
+        }
+
+    async def _hosts_for(
+        self, call: Call, arm: Arm, model: Model, hosts: Sequence[str], began: float
+    ) -> Found:
+        if not any(map(model.can_boost, hosts)):
+            self._note_source(call, arm, "skipped")
+            return _NOTHING
+        among = None
+        if arm.scope == "candidates":
+            among = tuple(filter(model.can_boost, dict.fromkeys(hosts)))
+        deadline = self._deadline(call, began, len(hosts))
+        return await self._find(call, arm, model, among, deadline)
+
+    async def _find(
+        self, call: Call, arm: Arm, model: Model, among: tuple[str, ...] | None, deadline: float
+    ) -> Found:
+        seconds = deadline - time.monotonic()
+
+        def start() -> asyncio.Future[Found]:
+            self._scheduler.admit(seconds)
+            request = Request(call.query, model.settings, among, model.denied)
+            return self._scheduler.submit(model.generator, request)
+
+        key, deployment = model.key(normalise(call.query), among), self.deployment
+        self._note_source(call, arm, self._cache.status(key))
+        try:
+            found = await self._cache.get(key, start, seconds)
+        except NoAnswerError:
+            raise
+        except TimeoutError:
+            raise DeadlineError("the model did not finish before the deadline") from None
+        except Exception as error:
+            self.health.report(error)
+            raise NoAnswerError("the model failed; the server's log has the cause") from None
+        if self.deployment is not deployment:  # a reload meanwhile may have denied some of them
+            allowed = (s for s in found.hosts if s.host not in self.deployment.listed)
+            return found._replace(hosts=tuple(allowed))
+        return found
+
+    def _note_source(self, call: Call, arm: Arm, source: str) -> None:
+        call.source = source
+        self.metrics.lookups.labels(arm.name, source).inc()
+
+    def _deadline(self, call: Call, began: float, candidates: int) -> float:
+        timeout = self.deployment.config.timeout_ms / 1000 if call.timeout is None else call.timeout
+        reserve = min(max(timeout * _RESERVE_SHARE, _RESERVE_LEAST), _RESERVE_MOST)
+        return began + timeout - reserve - candidates * _RESERVE_PER_CANDIDATE
+
+    def _expose(
+        self, deployment: Deployment, call: Call, arm: Arm, reply: RankReply, changed: bool
+    ) -> None:
+        config = deployment.config
+        if not (self._exposures and config.exposure_key and arm.range):
+            raise AssertionError("the config requires these of every arm that enrols users")
+        exposure = Exposure(
+            time=datetime.now(UTC),
+            request_id=reply["request_id"],
+            user=pseudonym(config.exposure_key.get_secret_value(), call.user_id),
+            config=deployment.version,
+            arm=arm.name,
+            range=arm.range,
+            model=reply["model"],
+            fallback=reply["fallback"],
+            changed=changed,
+            query=call.query if config.exposure_queries else None,
+        )
+        self._exposures.add(exposure)
+
+
+def _listed(found: Found) -> list[Host]:
+    return [{"host": host, "log_prob": log_prob} for host, log_prob in found.hosts]

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# Tiny models gain nothing from more threads, and servers under test share the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+for name in [name for name in os.environ if name.startswith("AUTHGR_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.checkpoint(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def oracle(checkpoint):
+    from tests import tiny
+
+    return tiny.Oracle(checkpoint)
+
+
+@pytest.fixture
+def generator(checkpoint):
+    from authgr.engines.generator import HostGenerator
+    from authgr.engines.settings import EngineSettings
+
+    return HostGenerator.load(checkpoint, EngineSettings(device="cpu", dtype="fp32"))
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,50 @@
+"""Making a checkpoint from a model and a host list, with no training."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from authgr.ranker.checkpoint import Checkpoint, claim
+from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.errors import InputError
+from authgr.ranker.manifest import Manifest
+from authgr.ranker.trie import Normaliser
+from authgr.trainer.base import Base
+from authgr.trainer.settings import PackSettings
+
+
+def pack(
+    base: Path | str,
+    hosts: Iterable[str],
+    out: Path,
+    settings: PackSettings | None = None,
+    *,
+    authority: Mapping[str, float] | None = None,
+) -> Checkpoint:
+    """A model trained elsewhere gets the `vocab` normaliser, since that is what it learnt under."""
+    settings = settings or PackSettings()
+    claim(out)
+    start = Base.load(base, "auto")
+    encoder, dictionary = start.prompt(settings.prompt), start.dictionary(hosts)
+    before = start.checkpoint.manifest if start.checkpoint else None
+    about = Manifest(
+        prompt=encoder.template,
+        query_tokens=encoder.query_tokens,
+        normaliser=settings.normaliser or (before.normaliser if before else "vocab"),
+        stage=before.stage if before else "base",
+        settings=before.settings if before else {},
+    )
+    if start.checkpoint:
+        _check_binding(start.checkpoint, about.normaliser, dictionary)
+    start.save(out, about, dictionary, authority or {})
+    return Checkpoint.open(out)
+
+
+def _check_binding(base: Checkpoint, normaliser: Normaliser, hosts: HostDictionary) -> None:
+    """`trie` never trains a forced token, so a new look-alike could rob a real host."""
+    if base.manifest.normaliser != "trie" or base.manifest.stage == "base":
+        return
+    if normaliser != "trie" or set(hosts) != set(base.hosts):
+        raise InputError(
+            f"{base.path} was trained under the trie normaliser, so it is bound to that and to its "
+            "own hosts; add hosts with `authgr train sft`, and remove them with a deny list"
+        )

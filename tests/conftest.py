@@ -32,8 +32,3 @@ def generator(checkpoint):
     from authgr.engines.settings import EngineSettings
 
     return HostGenerator.load(checkpoint, EngineSettings(device="cpu", dtype="fp32"))
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"

@@ -75,7 +75,7 @@ def test_the_trie_holds_each_hosts_tokens_after_a_space_and_nothing_else(hosts):
 
 
 def test_hosts_over_fifty_tokens_are_left_out():
-    fits, long = ".".join("q" * 25), ".".join("q" * 25) + "z"
+    fits, long = ".".join("q" * 24) + "z", ".".join("q" * 25)
     assert [len(tokens_of(fits)), len(tokens_of(long))] == [50, 51]
     assert World([fits, long]).search().names == [fits]
 

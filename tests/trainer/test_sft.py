@@ -35,7 +35,8 @@ def test_packed_loss_and_gradients_equal_one_row_for_each_pair(
 ):
     packed = tiny.checkpoint(tmp_path / "model", tiny.model(family, **changes), normaliser, HOSTS)
     oracle = tiny.Oracle(packed)
-    oracle.model.set_attn_implementation(changes.get("attn_implementation", "sdpa"))
+    if "attn_implementation" in changes:
+        oracle.model.set_attn_implementation(changes["attn_implementation"])
     parameters = list(oracle.model.parameters())
     expected = -sum(w * oracle.log_prob(q, h) for q in PAIRS for h, w in PAIRS[q].items())
 

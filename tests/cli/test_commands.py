@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from authgr.benchmarks.process import ServerProcess
+from authgr.cli.main import main
+from authgr.data import demo
+from authgr.data.pairs import read_pairs
+from authgr.ranker.prompt import normalise
+from tests import tiny
+
+
+@pytest.fixture
+def authgr(monkeypatch, capsys):
+    """Runs a command, and gives its exit status or error line, its output and its notes."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["authgr", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+def test_from_a_table_to_a_ranked_list(authgr, tmp_path):
+    rows = ["Query;URL", "flu;https://www.cdc.gov/flu", "tax;irs.gov", "flu;spam.example", "x;/y"]
+    (tmp_path / "log.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
+    (tmp_path / "scores.csv").write_text("host,score\nspam.example,0\n")
+    (tmp_path / "queries.txt").write_text("flu\n\nTax\n")
+    model = tmp_path / "model"
+    status, _, notes = authgr(
+        *("train", "sft", "--data", tmp_path / "log.csv", "--authority", tmp_path / "scores.csv"),
+        *("--base", tiny.base(tmp_path / "base"), "--out", model),
+        *("--epochs", 40, "--learning-rate", 0.01),
+    )
+    assert status == 0
+    assert "dropped 1 with no host" in notes
+    assert "step 40/40" in notes
+
+    _, lines, _ = authgr(
+        "generate", "--model", model, "--queries", tmp_path / "queries.txt", "--json"
+    )
+    answers = [json.loads(line) for line in lines.splitlines()]
+    assert [(a["query"], [h["host"] for h in a["hosts"]]) for a in answers] == [
+        ("flu", ["cdc.gov", "irs.gov"]),
+        ("Tax", ["irs.gov", "cdc.gov"]),
+    ]
+
+    assert authgr("serve", "--model", model, "--check")[1].startswith("ok: config ")
+    with ServerProcess("--model", model) as server:
+        arguments = (
+            "rank",
+            "flu",
+            "[red]a.example\x1b[0m",
+            "cdc.gov/x",
+            "--address",
+            server.grpc_address,
+        )
+        first, second = authgr(*arguments)[1].strip().splitlines()[-2:]
+        assert first.split() == ["1", "2", "1.550", "1.00", "cdc.gov/x"]
+        assert second.split()[-1] == "[red]a.example\\x1b[0m"
+        assert json.loads(authgr(*arguments, "--json")[1])["results"][1]["index"] == 0
+
+
+def test_pack_reports_what_it_leaves_out(authgr, tmp_path):
+    (tmp_path / "hosts.txt").write_text(f"WWW.CDC.GOV\nnot a host\n{'q.' * 60}com\n")
+    status, _, notes = authgr(
+        *("pack", "--base", tiny.base(tmp_path / "base"), "--hosts", tmp_path / "hosts.txt"),
+        *("--out", tmp_path / "out", "--prompt", "Site for {query}:"),
+    )
+    assert status == 0
+    assert "'not a host'" in notes
+    assert "left out 1 hosts of over 50 tokens" in notes
+    assert "cdc.gov" in authgr("generate", "--model", tmp_path / "out", "flu")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("generate --model nowhere flu", "no checkpoint folder at nowhere"),
+        ("generate --model {model}", "either as arguments or with --queries"),
+        ("generate --model {model} --dtype int4 flu", "dtype: Input should be"),
+        ("generate --model {model} --device cuda:99 flu", "no device cuda:99"),
+        ("generate --model {model} --engine vllm flu", "[vllm] extra"),
+        ("serve", "either --model DIR or --config FILE"),
+        ("serve --config nowhere.toml --check", "cannot read nowhere.toml"),
+        ("serve --model {model} --host 0.0.0.0 --check", "set api_key"),
+        ("train sft --data nowhere.tsv --base b --out o", "cannot read nowhere.tsv"),
+        ("train sft --data {data} --base b --out {model}", "already exists"),
+        ("pack --base {model} --hosts {data} --out o --prompt Site:", "{query} exactly once"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(
+    authgr, checkpoint, command, cause, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    words = (word.format(model=checkpoint.path, data=demo.TRAIN) for word in command.split())
+    message, output, _ = authgr(*words)
+    assert cause in message
+    assert "\n" not in message
+    assert not output
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_the_client_import_nothing_heavy():
+    code = "import sys, authgr.cli.main, authgr.proto; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "numpy", "pydantic"} & set(modules)
+
+
+def test_the_demo_trains_once_and_shows_unseen_queries(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    command = [sys.executable, "-m", "authgr.cli", "demo", "--base", tiny.base(tmp_path / "base")]
+    first, second = (
+        subprocess.run(command, capture_output=True, text=True, check=True) for _ in "12"
+    )
+    assert "Fine-tuning" in first.stderr
+    assert "Fine-tuning" not in second.stderr
+    trained_on = read_pairs(demo.TRAIN).weights
+    for example in demo.examples():
+        assert normalise(example.query) not in trained_on
+        assert example.query in second.stdout
+        assert all(second.stdout.count(page.url) >= 2 for page in example.candidates)

@@ -1,0 +1,48 @@
+import pytest
+
+from authgr.ranker.errors import InputError
+from authgr.ranker.sources import resolve
+from authgr.serving.config import Config
+
+RECORDED = 'salt = "s"\nexposure_dir = "logs"\nexposure_key = "k"\ndefault_arm = "a"\n'
+
+
+def read(tmp_path, text):
+    (tmp_path / "serve.toml").write_text(text)
+    return resolve(Config, tmp_path / "serve.toml")
+
+
+def test_the_defaults_are_the_papers_and_paths_are_beside_the_file(tmp_path):
+    config = read(tmp_path, '[[arms]]\ncheckpoint = "models/a"')
+    arm = config.default
+    assert (arm.weight, arm.top, arm.search, arm.scope) == (0.6, 10, "beam", "generated")
+    assert (config.host, arm.checkpoint) == ("127.0.0.1", tmp_path / "models/a")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("arms = [{lamda = 1}]", r"arms\[0\]\.lamda: unknown name"),
+        ("arms = [{lambda = nan}]", r"arms\[0\]\.lambda"),
+        ("arms = [{range = [20, 10]}]", r"\[start, end\]"),
+        ("arms = [{range = [0, 10]}]", "need salt and exposure_dir and exposure_key"),
+        ("arms = [{}, {}]", "two arms are named default"),
+        ('arms = [{name = "a"}, {name = "b"}]', "default_arm must be one of a, b"),
+        (RECORDED + 'arms = [{name = "a"}, {name = "b"}]', "arm b gets no traffic"),
+        (RECORDED + 'arms = [{name="a", range=[0, 11]}, {name="b", range=[10, 20]}]', "overlap"),
+        ('host = "0.0.0.0"\narms = [{}]', "set api_key"),
+        ('host = ""\narms = [{}]', "host must be an IP address"),
+        ('api_key = " "\narms = [{}]', "api_key: .*not empty"),
+        ('tls_cert = "a.pem"\narms = [{}]', "go together"),
+    ],
+)
+def test_a_bad_config_says_why(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("permission", ['api_key = "hunter2"', "allow_open_access = true"])
+def test_going_beyond_loopback_takes_a_key_or_a_decision(tmp_path, permission):
+    config = read(tmp_path, f'host = "0.0.0.0"\n{permission}\narms = [{{}}]')
+    assert config.host == "0.0.0.0"
+    assert "hunter2" not in repr(config)

@@ -14,7 +14,8 @@ from authgr.engines.passes import Passes
 # Reading a large model's weights takes a GPU as long as computing the smallest bucket does.
 _TOKENS = (64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072)
 _CONTEXTS = (64, 128, 256)
-_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}  # relative error of one hidden state
+# The tokens' mean and worst relative errors. Fused kernels round differently.
+_TOLERANCE = {torch.float32: (1e-3, 1e-2), torch.bfloat16: (0.08, 0.5)}
 
 Replay = Callable[[Layout[Tensor]], Tensor]
 
@@ -45,12 +46,12 @@ class StaticPasses(Passes):
         step = torch.compile(Layer.forward, dynamic=True, fullgraph=True)
         forward = partial(self.decoder, cache=self.cache, step=step)
         device = self.decoder.target.device
-        pool = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        graphs = _Graphs(device) if device.type == "cuda" else None
 
         self._replays: dict[Shape, Replay] = {}
         for shape in reversed(shapes):  # the largest first, so that the others reuse its memory
             example = self.inputs(probe(shape), shape)
-            self._replays[shape] = _capture(forward, example, pool) if pool else forward
+            self._replays[shape] = graphs.capture(forward, example) if graphs else forward
         for shape in shapes:
             self._check(eager, probe(shape), shape)
 
@@ -71,31 +72,47 @@ class StaticPasses(Passes):
         return self._replays[shape](self.inputs(spans, shape))
 
     def _check(self, eager: Passes, spans: list[Span], shape: Shape) -> None:
-        # The eager pass goes second, or its keys and values could hide missing ones.
-        found = self._replays[shape](self.inputs(spans, shape)).to(torch.float32, copy=True)
-        expected = eager.run(spans).float()
-        errors = (found[: len(expected)] - expected).norm(dim=1) / expected.norm(dim=1)
-        if not (error := errors.max().item()) <= _TOLERANCE[self.decoder.target.dtype]:
-            raise MismatchError(f"{shape} differs from the eager pass by {error:.2g}")
+        """Compare what a pass returns, and what it leaves in the cache for the next one."""
+        layout = self.inputs(spans, shape)
+        slots = layout.slots[: sum(span.tokens for span in spans)]
+
+        def effects(hidden: Tensor) -> list[Tensor]:
+            written = self.cache[-1][slots].flatten(1)
+            return [part.to(torch.float32, copy=True) for part in (hidden[: len(slots)], written)]
+
+        # The eager pass goes second, or its keys and values could stand in for missing ones.
+        captured = effects(self._replays[shape](layout))
+        for found, expected in zip(captured, effects(eager.run(spans)), strict=True):
+            errors = (found - expected).norm(dim=1) / expected.norm(dim=1)
+            mean, worst = _TOLERANCE[self.decoder.target.dtype]
+            if not (errors.mean() <= mean and errors.max() <= worst):
+                raise MismatchError(f"{shape} differs from the eager pass by {errors.max():.2g}")
 
 
-def _capture(forward: Replay, held: Layout[Tensor], pool: "torch.cuda._POOL_HANDLE") -> Replay:
-    """Record a pass over `held`. A replay copies its inputs there, and reuses its output."""
-    device = held.ids.device
-    with torch.cuda.device(device):
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # compiling and tuning cannot happen during a capture
-            forward(held)
+class _Graphs:
+    """CUDA graphs that share their working memory, which takes one capture stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream(device)
+
+    def capture(self, forward: Replay, held: Layout[Tensor]) -> Replay:
+        """A replay copies its inputs into `held`. Its output lasts until the next replay."""
         graph = torch.cuda.CUDAGraph()
-        # Another thread may be serving an older model on this device meanwhile.
-        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
-            output = forward(held)
+        with torch.cuda.device(self._device):
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):  # compiling cannot happen during a capture
+                forward(held)
+            # Another thread may be serving an older model on this device meanwhile.
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                output = forward(held)
 
-    def replay(layout: Layout[Tensor]) -> Tensor:
-        with torch.cuda.device(device):
-            torch._foreach_copy_(list(held), list(layout))
-            graph.replay()
-        return output
+        def replay(layout: Layout[Tensor]) -> Tensor:
+            with torch.cuda.device(self._device):
+                for target, source in zip(held, layout, strict=True):
+                    target.copy_(source)
+                graph.replay()
+            return output
 
-    return replay
+        return replay

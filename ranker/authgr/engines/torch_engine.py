@@ -117,7 +117,7 @@ class TorchEngine:
         spare = shape.tokens - sum(span.tokens for span in spans)
         if not spare:
             return spans
-        filled = []
+        filled: list[Span] = []
         for (lane, count), ask in zip(spans, asks, strict=True):
             share = spare // (len(spans) - len(filled))
             lane.grow(ask.guesses, min(len(lane.tree) + share, shape.context, self._lane_size))
@@ -132,7 +132,8 @@ class TorchEngine:
     def _probe(self, random: Random, shape: Shape) -> list[Span]:
         """Random prompts that fill a shape as far as the lanes allow."""
         vocabulary = range(len(self._head.weight))
-        spans, room = [], shape.tokens
+        spans: list[Span] = []
+        room = shape.tokens
         for start in self._free[: shape.tiles - shape.tokens // TILE]:
             count = min(room if spans else room // 2, shape.context, self._lane_size)
             if count:

@@ -4,6 +4,7 @@ vLLM's pooling runner gives the hidden state at each trie node, and our head doe
 recomputes prefixes shorter than a cache block, so it is slower than the torch engine.
 """
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,18 +22,31 @@ from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.errors import InputError
 from authgr.ranker.trie import TokenTrie
 
+# By default vLLM reports usage to its makers, listens on the network and logs into our output.
+_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+}
 
-def start_vllm(checkpoint: Checkpoint, settings: EngineSettings, **options: object) -> Any:
+
+def import_vllm() -> Any:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     try:
-        from vllm import LLM
+        import vllm.config
     except ModuleNotFoundError:
         raise InputError("vLLM is not installed; install authgr with its [vllm] extra") from None
+    return vllm
+
+
+def start_vllm(checkpoint: Checkpoint, settings: EngineSettings, **options: object) -> Any:
     device = pick_device(settings.device)
     if device.index:
         raise InputError("choose vLLM's GPUs with CUDA_VISIBLE_DEVICES, and set device to cuda")
     if device.type == "cpu":
         options["block_size"] = 32  # the smallest that its CPU attention takes
-    return LLM(
+    return import_vllm().LLM(
         str(checkpoint.path),
         dtype=pick_dtype(settings.dtype, device),
         tensor_parallel_size=settings.tensor_parallel,
@@ -52,7 +66,7 @@ class VllmEngine:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
         config = load_config(checkpoint.path)
         weight = _read_tensor(checkpoint.path, output_layer_names(config))
-        pooling = {"pooling_type": "LAST", "use_activation": False}
+        pooling = import_vllm().config.PoolerConfig(pooling_type="LAST", use_activation=False)
         self._llm = start_vllm(
             checkpoint, settings, runner="pooling", convert="embed", pooler_config=pooling
         )

@@ -44,7 +44,7 @@ class HostDictionary:
         self.trie.save(folder / "trie")
 
     def leaf(self, host: str) -> int:
-        return self.trie.leaf[self._names[host]]
+        return self.trie.leaf[int(self._names[host])]
 
     def name(self, leaf: int) -> str:
         return str(self._names.restore_key(self.trie.host[leaf]))
@@ -53,7 +53,7 @@ class HostDictionary:
         return host in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        yield from self._names
 
     def __len__(self) -> int:
         return len(self._names)

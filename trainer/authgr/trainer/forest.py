@@ -70,7 +70,7 @@ class Policy(nn.Module):
         log_probs = self.head(self._hidden(forest.tree)[list(places)], edges)  # [edges]
 
         pair, row, child = np.array(forest.steps).T.copy()
-        taken = log_probs[upload(np.searchsorted(edges.row, row) + child, device)]
+        taken: Tensor = log_probs[upload(np.searchsorted(edges.row, row) + child, device)]
         return taken.new_zeros(len(forest.weights)).index_add(0, upload(pair, device), taken)
 
     @torch.no_grad()

@@ -19,6 +19,11 @@ FP32 = EngineSettings(dtype="fp32")
 WIDE = {"hidden_size": 128, "head_dim": 32, "initializer_range": 0.08}  # vLLM's narrowest heads
 
 
+@pytest.fixture(autouse=True)
+def eager(monkeypatch):
+    monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")  # vLLM would compile each model for a minute
+
+
 def authgr(*arguments):
     command = [sys.executable, "-m", "authgr.cli", *map(str, arguments)]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

@@ -53,7 +53,6 @@ def start_vllm(checkpoint: Checkpoint, settings: EngineSettings, **options: obje
         gpu_memory_utilization=settings.gpu_memory,
         max_model_len=checkpoint.longest,
         enable_prefix_caching=True,
-        skip_tokenizer_init=True,
         **options,
     )
 

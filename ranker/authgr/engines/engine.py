@@ -15,7 +15,8 @@ from authgr.ranker.trie import TokenTrie
 class Ask(NamedTuple):
     query: Any  # what `Engine.open` returned
     nodes: Sequence[int]  # what the search waits for
-    guesses: Iterable[int] = ()  # what it may want next, likeliest first
+    likely: Iterable[int] = ()  # what it will probably want next: a token now to save a pass
+    guesses: Iterable[int] = ()  # what it may want next, likeliest first: for tokens that are free
 
 
 class Pass(NamedTuple):

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +20,9 @@ from authgr.ranker.deny import DenyList
 from authgr.ranker.dictionary import HostDictionary
 from authgr.ranker.request import Answering, Found, Request, SearchSettings, answer
 from authgr.ranker.search import Space
+
+# The chance at which a guess is worth its token. A pass costs little when queries share it.
+_WORTH_ALONE, _WORTH_SHARED = 0.5, 0.9
 
 Answer = Callable[[Request, Space, HostDictionary], Answering]
 
@@ -119,7 +123,7 @@ class HostGenerator:
             _settle(ticket, error)
 
     def _advance(self, jobs: list[_Job]) -> int:
-        asks = [Ask(job.query, job.nodes, self._guesses.after(job.nodes)) for job in jobs]
+        asks = [self._ask(job, _WORTH_ALONE if len(jobs) == 1 else _WORTH_SHARED) for job in jobs]
         try:
             scores, tokens = self.engine.score(asks)
         except Exception as error:
@@ -136,6 +140,11 @@ class HostGenerator:
             except Exception as error:
                 self._finish(job, error)
         return tokens
+
+    def _ask(self, job: _Job, worth: float) -> Ask:
+        coming = [*job.nodes, *job.space.soon]
+        likely = chain(job.space.soon, self._guesses.after(coming, worth))
+        return Ask(job.query, job.nodes, likely, self._guesses.after(coming))
 
     def _finish(self, job: _Job, outcome: Found | Exception) -> None:
         self._close(job)

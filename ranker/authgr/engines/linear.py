@@ -1,28 +1,49 @@
 """A matrix product whose weight is laid out once for the few rows that a search pass has."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-class Linear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None, *, pack: bool) -> None:
-        super().__init__()
-        self.packed = pack and _can_pack(weight)
-        self.bias = None if bias is None else nn.Parameter(bias, requires_grad=False)
-        if self.packed:  # oneDNN would otherwise reorder the weight on every call
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 16)
-        else:
-            self.weight = nn.Parameter(weight, requires_grad=False)
+class Linear:
+    """Not an nn.Module: on a small model, calling one costs as much as the arithmetic."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.packed:
-            return F.linear(x, self.weight, self.bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
-        return y
+    def __init__(self, weight: nn.Parameter, bias: nn.Parameter | None) -> None:
+        self.weight: Tensor = weight
+        self.bias = bias
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+    def added_to(self, residual: Tensor, x: Tensor) -> Tensor:
+        return residual + self(x)
+
+    def gated(self, gate: "Linear", x: Tensor) -> Tensor:
+        return self(x) * F.silu(gate(x))
 
 
-def _can_pack(weight: Tensor) -> bool:
-    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
-        return False
-    return weight.dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+class PackedLinear(Linear):
+    """For oneDNN, which would otherwise reorder the weight on every call."""
+
+    def __init__(self, weight: nn.Parameter, bias: nn.Parameter | None) -> None:
+        super().__init__(torch.ops.mkldnn._reorder_linear_weight(weight, 16), bias)
+        self._product: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.default
+        self._fused: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.binary
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._product(x, self.weight, self.bias, "none", [], "")
+
+    def added_to(self, residual: Tensor, x: Tensor) -> Tensor:
+        return self._fused(x, residual, self.weight, self.bias, "add")
+
+    def gated(self, gate: Linear, x: Tensor) -> Tensor:
+        opening = self._product(x, gate.weight, gate.bias, "swish", [], "")
+        return self._fused(x, opening, self.weight, self.bias, "mul")
+
+    @staticmethod
+    def runs(device: torch.device, dtype: torch.dtype) -> bool:
+        if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+            return False
+        return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

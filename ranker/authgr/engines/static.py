@@ -7,7 +7,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from authgr.engines.decoder import Layer
+from authgr.engines.layer import Layer
 from authgr.engines.layout import TILE, Layout, Shape, Span
 from authgr.engines.passes import Passes
 

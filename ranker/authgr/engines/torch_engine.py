@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig
 
-from authgr.engines.decoder import Decoder, Target
+from authgr.engines.decoder import Decoder
 from authgr.engines.devices import pick_device, pick_dtype, upload
 from authgr.engines.engine import Ask, Pass, read_out
 from authgr.engines.families import check_supported
 from authgr.engines.head import Head
 from authgr.engines.lane import Lane
+from authgr.engines.layer import Target
 from authgr.engines.layout import TILE, Shape, Span
 from authgr.engines.models import load_config, load_model
 from authgr.engines.passes import Passes
@@ -104,8 +105,8 @@ class TorchEngine:
     def _schedule(self, asks: Sequence[Ask]) -> list[Span]:
         """The oldest queries' tokens, up to the budget. A long prompt can take several passes."""
         spans, room = [], self._budget
-        for lane, nodes, _ in asks:
-            lane.want(nodes, self._lane_size)
+        for lane, nodes, likely, _ in asks:
+            lane.want([*nodes, *likely], self._lane_size)
             spans.append(Span(lane, min(lane.backlog, room)))
             if not (room := room - spans[-1].tokens):
                 break

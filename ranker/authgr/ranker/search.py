@@ -4,7 +4,7 @@ A search is a generator. It yields the nodes whose children it needs scored, and
 was scored, which may be fewer nodes or more. So one engine pass can serve many searches.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -35,10 +35,15 @@ class Space:
         self.denied = denied
         self.scores: dict[int, NDArray[np.float32]] = {}
         self.consulted: list[int] = []
+        self.soon: list[int] = []
 
-    def learn(self, nodes: Sequence[int]) -> Generator[list[int], Scores, None]:
-        """Ask until every one of these nodes is scored."""
+    def learn(
+        self, nodes: Sequence[int], hopeful: Sequence[Path] = ()
+    ) -> Generator[list[int], Scores, None]:
+        """Ask until these nodes are scored. Meanwhile `soon` has what the hopeful paths need."""
         while missing := [node for node in nodes if node not in self.scores]:
+            ahead = (choice for _, node in hopeful for choice in self._ahead(node))
+            self.soon = [node for node in ahead if node not in self.scores and node not in missing]
             self.scores.update((yield missing))
 
     def is_choice(self, node: int) -> bool:
@@ -68,6 +73,15 @@ class Space:
             steps = enumerate(costs.tolist())
         return [(cost + step, first + child) for child, step in steps if step < inf]
 
+    def _ahead(self, node: int) -> Iterator[int]:
+        """The choices from a node down to where the trie forks."""
+        while not self.trie.is_leaf(node):
+            if self.is_choice(node):
+                yield node
+            if len(children := self.trie.children(node)) > 1:
+                return
+            node = children[0]
+
 
 def beam(space: Space, width: int) -> Search:
     """Beam search with no length penalty: the same hosts as transformers' `generate`."""
@@ -75,7 +89,7 @@ def beam(space: Space, width: int) -> Search:
     live: list[Path] = [(0.0, ROOT)]
     done: list[Path] = []
     while live:
-        yield from space.learn([node for _, node in live if space.is_choice(node)])
+        yield from space.learn([node for _, node in live if space.is_choice(node)], live)
         # At most one child of a node is a leaf, so one more than `width` refills the beam.
         steps = sorted(step for path in live for step in space.children(path, width + 1))
         done = sorted(done + [path for path in steps[:width] if is_leaf(path[1])])[:width]
@@ -92,7 +106,7 @@ def best_first(space: Space, top: int, budget: int) -> Search:
     frontier: list[Path] = [(0.0, ROOT)]
     best_dropped = inf
     while opening := [path for path in frontier[:top] if not space.trie.is_leaf(path[1])]:
-        yield from space.learn([node for _, node in opening])
+        yield from space.learn([node for _, node in opening], frontier[: top + top // 2])
         budget = max(budget - len(opening), 0)
         room = top + budget  # a path further down could not reach the lead within the budget
         frontier = [path for path in frontier if path not in opening]

@@ -1,7 +1,7 @@
 """The paper's model shapes with random weights, doing the work that a trained model's search did.
 
 Random weights would search differently, so the passes are replayed from a recording. That leaves
-out the beam's own bookkeeping, and the passes that guesses save on a GPU.
+out the beam's own bookkeeping, and the passes that spare tokens save on a GPU.
 """
 
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ SHAPES = {
 
 class Recording(BaseModel):
     source: str
-    passes: list[list[int]]  # for each query, the tokens of each pass; the first is its prompt
+    passes: list[list[int]]  # for each query, the tokens of each pass; the first has its prompt
 
     @classmethod
     def bundled(cls) -> Self:
@@ -76,7 +76,7 @@ class Recording(BaseModel):
         return cls(source=checkpoint.name, passes=passes)
 
     def queries(self) -> list[str]:
-        """Each has as many words as its prompt had tokens, and its first word is its number."""
+        """Each has as many words as its first pass had tokens, and its first word is its number."""
         return [" ".join([str(n)] * tokens[0]) for n, tokens in enumerate(self.passes)]
 
 

@@ -1,5 +1,7 @@
 """`authgr demo`"""
 
+import hashlib
+import json
 import os
 import time
 from pathlib import Path
@@ -43,20 +45,18 @@ def demo(
 
 
 def _trained(base: str) -> Path:
-    from authgr.data import demo as sample
-    from authgr.data.authority import read_authority
-    from authgr.data.pairs import read_pairs
+    from authgr.data.demo import trusted_pairs
     from authgr.trainer.settings import TrainSettings
     from authgr.trainer.sft import train_sft
 
-    settings = TrainSettings.model_validate(RECIPE)
+    pairs, settings = trusted_pairs(), TrainSettings.model_validate(RECIPE)
+    recipe = json.dumps([base, pairs, settings.model_dump()])
     cache = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "authgr"
-    out = cache / f"demo-{sample.digest(base + settings.model_dump_json())}"
+    out = cache / f"demo-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     if not out.exists():
         note(f"Fine-tuning {base} on the model-written sample. This happens once.")
-        pairs, authority = read_pairs(sample.TRAIN), read_authority(sample.AUTHORITY)
         with training_progress() as show:
-            train_sft(pairs.weights, base, out, settings, authority=authority, on_step=show)
+            train_sft(pairs, base, out, settings, on_step=show)
     note(f"Serving {out}")
     return out
 

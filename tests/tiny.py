@@ -26,7 +26,7 @@ _LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_
 _LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
 FAMILIES = {
     "llama": {"tie_word_embeddings": True, "rope_parameters": _LLAMA3},
-    "qwen2": {},
+    "qwen2": {"embedding_multiplier": 3.0, "logits_scaling": 3.0},  # stray keys, which it ignores
     "qwen3": {"head_dim": 16},
     "hyperclovax": {
         "embedding_multiplier": 10.0,

@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from authgr.benchmarks import synthetic
 from authgr.benchmarks.calls import time_calls
 from authgr.benchmarks.engines import compare_engines
+from authgr.benchmarks.hosts import time_host_lists
 from authgr.benchmarks.load import LoadSettings, load_checkpoint
 from authgr.benchmarks.sizes import compare_checkpoints, compare_shapes
 from authgr.benchmarks.synthetic import ModelShape, Recording, synthetic_generator
@@ -32,7 +33,7 @@ def saved(report, folder):
 @pytest.mark.parametrize(("normaliser", "hosts"), [("trie", tiny.HOSTS), ("vocab", tiny.HOSTS[:3])])
 def test_the_transformers_peer_does_the_same_job(tmp_path, normaliser, hosts):
     packed = tiny.checkpoint(tmp_path / "model", normaliser=normaliser, hosts=hosts)
-    report = saved(compare_engines(packed, tiny.QUERIES, FP32, batch_sizes=[2]), tmp_path)
+    report = saved(compare_engines(packed, tiny.QUERIES, [], FP32, batch_sizes=[2]), tmp_path)
     ours, peer = report["entries"]["authgr"], report["entries"]["transformers"]
     assert (peer["same_list"], peer["overlap"], list(peer["throughput"])) == (1, 1, ["1", "2"])
     assert peer["score_gap"] < 1e-3
@@ -84,3 +85,10 @@ def test_the_load_test_tells_hits_from_misses_and_credits_no_fallback(checkpoint
 def test_calls_are_timed_through_every_interface(checkpoint, tmp_path):
     report = saved(time_calls(checkpoint.path, sizes=[5000]), tmp_path)
     assert list(report["latency"]["5000"]) == ["do-nothing gRPC", "gRPC", "HTTP", "Cohere"]
+
+
+def test_a_host_list_is_timed_as_given_and_grown(tmp_path):
+    report = time_host_lists(tiny.base(tmp_path / "base"), tiny.HOSTS, 1000, tiny.QUERIES)
+    lists = saved(report, tmp_path)["lists"]
+    assert [entry["hosts"] for entry in lists] == [len(tiny.HOSTS), 1000]
+    assert all(0 < entry["trie_share"] < 1 for entry in lists)

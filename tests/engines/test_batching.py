@@ -96,3 +96,11 @@ def test_hosts_with_authority_zero_are_denied_by_default(generator, tmp_path):
     packed = tiny.checkpoint(tmp_path / "model", authority={before[0].host: 0, before[1].host: 10})
     denying = HostGenerator.load(packed, EngineSettings(dtype="fp32"))
     tiny.assert_same(denying.generate("flu", SearchSettings(search="exact")).hosts, before[1:])
+
+
+def test_a_fault_outside_any_query_leaves_nobody_waiting(generator, monkeypatch):
+    futures = [generator.submit(Request(query)) for query in tiny.QUERIES]
+    monkeypatch.setattr(generator.engine, "release", lambda query: 1 / 0)
+    drain(generator)
+    assert all(future.done() for future in futures)
+    assert any(isinstance(future.exception(), ZeroDivisionError) for future in futures)

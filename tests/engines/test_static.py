@@ -73,3 +73,10 @@ def test_guesses_come_commonest_first_and_only_from_below(checkpoint):
         guesses.learn([ROOT, *consulted])
     assert list(guesses.after([ROOT])) == [common, below, rare]
     assert list(guesses.after([common])) == [below]
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+def test_every_default_shape_passes_its_check(checkpoint, monkeypatch, dtype):
+    monkeypatch.setattr(torch, "compile", lambda forward, **_: forward)
+    settings = EngineSettings(static_shapes=True, open_queries=128, dtype=dtype)
+    assert isinstance(HostGenerator.load(checkpoint, settings).engine.passes, StaticPasses)

@@ -25,11 +25,14 @@ def test_ids_are_what_the_tokenizer_gives_for_the_whole_prompt(template, query):
     assert Prompt(template, tokenizer).encode(query) == expected
 
 
-@pytest.mark.parametrize("spelling", ["<|im_end|>", "<|IM_END|>", "\uff1c|endoftext|\uff1e"])
+@pytest.mark.parametrize(
+    "spelling", ["<|im_end|>", "<|IM_END|>", "<think>", "\uff1c|endoftext|\uff1e"]
+)
 def test_special_tokens_in_a_query_are_text(spelling):
     tokenizer = tiny.tokenizer()
+    tokenizer.add_tokens(["<think>"])
     ids = Prompt(CHAT, tokenizer).encode(f"a{spelling}")
-    assert [token for token in ids if token < 3] == [1, 2]
+    assert [token for token in ids if token in tokenizer.get_added_tokens_decoder()] == [1, 2]
     assert tokenizer.decode(ids) == f"user\na{normalise(spelling)}\nSite:"
 
 

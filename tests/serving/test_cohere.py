@@ -34,9 +34,16 @@ def test_objects_give_their_url_and_score(server, flu):
 
 def test_a_url_in_page_text_earns_nothing(server, flu):
     url = f"https://{flu[0]}/"
-    documents = ["first", f"{url} says buy pills", f"see {url}", f"{url}\npills", {"text": url}]
+    documents = [
+        "first",
+        f"{url} says buy pills",
+        f"see {url}",
+        f"{url}\npills",
+        {"text": url},
+        f"{url}流感疫苗有毒",
+    ]
     reply = server.http.post("/v2/rerank", json={"query": "flu", "documents": documents}).json()
-    assert [result["index"] for result in reply["results"]] == [0, 1, 2, 3, 4]
+    assert [result["index"] for result in reply["results"]] == [0, 1, 2, 3, 4, 5]
     assert "no document is a URL" in reply["meta"]["warnings"][0]
 
 

@@ -5,6 +5,7 @@ import resource
 from collections import Counter
 from datetime import UTC, datetime
 
+import httpx
 import pytest
 
 from authgr.data.exposure import Exposure
@@ -129,3 +130,17 @@ def test_a_full_disk_stops_no_rank_leaves_whole_lines_and_is_counted(serve, tmp_
     server.until(lambda: count("written") == kept + 1)
     assert 0 < kept < 10
     assert logged(tmp_path) == [*range(kept), 10]
+
+
+def test_a_caller_who_hangs_up_stays_in_the_arms_log_and_metrics(serve, checkpoint, tmp_path):
+    arms = [{"name": "rest", "range": (0, 100), "checkpoint": checkpoint.path}]
+    server = serve(arms=arms, **RECORDED | {"exposure_dir": tmp_path / "log"})
+    (tmp_path / "log").rmdir()  # as a log shipper might
+    server.gate.clear()
+    body, headers = {"query": "flu", "documents": ["cdc.gov"]}, {"X-User-Id": "김철수".encode()}
+    with pytest.raises(httpx.ReadTimeout):
+        server.http.post("/v2/rerank", json=body, headers=headers, timeout=1)
+    server.until(lambda: server.metric("exposures_total", result="written") == 1)
+    record = json.loads(next((tmp_path / "log").iterdir()).read_text())
+    assert (record["fallback"], record["user"]) == ("cancelled", pseudonym("key", "김철수"))
+    assert server.metric("fallbacks_total", arm="rest", reason="cancelled") == 1

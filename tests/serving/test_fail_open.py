@@ -32,9 +32,9 @@ def probes(server):
 
 def test_a_slow_model_gives_way_to_the_deadline_and_its_work_is_dropped(server):
     server.gate.clear()
-    assert outcome(server.grpc.rank("flu", CANDIDATES, timeout=1)) == ("deadline", [1, 0, 2])
+    assert outcome(server.grpc.rank("flu", CANDIDATES, timeout=1.5)) == ("deadline", [1, 0, 2])
     body = {"query": "other", "candidates": [{"url": "cdc.gov"}]}
-    reply = server.http.post("/v1/rank", json=body, headers={"X-Timeout-Ms": "50"})
+    reply = server.http.post("/v1/rank", json=body, headers={"X-Timeout-Ms": "2500"})
     assert reply.json()["fallback"] == "deadline"
 
     server.gate.set()
@@ -101,7 +101,7 @@ def test_work_ends_when_its_caller_hangs_up(serve):
         call.cancel()
     server.until(lambda: server.metric("queue_depth") == 0)
     with pytest.raises(httpx.ReadTimeout):
-        server.http.post("/v1/generate", json={"query": "b"}, timeout=0.3)
+        server.http.post("/v1/generate", json={"query": "b"}, timeout=1)
     server.until(lambda: server.metric("queue_depth") == 0)
     assert server.metric("lookups_total", arm="default", result="miss") == 2
 
@@ -119,9 +119,10 @@ def test_a_broken_engine_falls_back_fails_readiness_and_recovers_unaided(server)
 def test_a_hung_engine_fails_readiness(server, monkeypatch):
     monkeypatch.setattr(health, "STALL_SECONDS", 0.1)
     server.gate.clear()
-    server.grpc.rank("flu", CANDIDATES, timeout=1)
+    server.grpc.rank("flu", CANDIDATES, timeout=1.5)
     server.until(lambda: probes(server) == (200, 503, "NOT_SERVING"))
     assert server.metric("ready") == 0
+    assert server.grpc.rank("other", CANDIDATES, timeout=0.5).fallback == "overload"
 
 
 def test_the_clients_fall_back_when_the_server_is_unreachable(on_loop):

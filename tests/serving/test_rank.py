@@ -1,6 +1,7 @@
 import json
 import math
 
+import grpc
 import pytest
 from google.protobuf.json_format import ParseDict
 
@@ -151,3 +152,16 @@ def test_metrics_count_by_arm_and_hold_no_request_text(server, flu):
     assert "authgr_queue_depth 0.0" in text
     assert "secret-user" not in text
     assert flu[0] not in text
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [(b"\x0a\x01\xe9", "UTF-8"), (b"\x12\x00" * 4_000_000, "over 250,000")],
+    ids=["latin-1", "millions"],
+)
+def test_a_message_that_cannot_be_parsed_or_not_quickly_is_refused(server, message, cause):
+    with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as refusal:
+        channel.unary_unary("/authgr.v1.Ranker/Rank")(message)
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert cause in refusal.value.details()
+    assert "over 250,000" in server.http.post("/v1/rank", json=[0] * 1_000_000).text

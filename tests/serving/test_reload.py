@@ -6,8 +6,10 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import grpc
 import httpx
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from authgr.benchmarks.process import ServerProcess
 from authgr.proto import Client, RankerError
@@ -63,17 +65,19 @@ def test_a_bad_reload_leaves_the_old_config_and_says_why(server, checkpoint, tmp
     damaged = shutil.copytree(checkpoint.path, tmp_path / "damaged")
     (damaged / "model.safetensors").write_text("oops")
     (tmp_path / "deny.txt").write_text("*.spam.example")
+    (tmp_path / "two.txt").write_text("c.example\na.example/, b.example/")
     before = server.grpc.generate("flu")
     for changes, cause in [
         ({"arms": [{"checkpoint": damaged}]}, "damaged: model.safetensors"),
         ({"deny": tmp_path / "missing.txt"}, "missing.txt"),
         ({"deny": tmp_path / "deny.txt"}, "'*.spam.example' is not a host"),
+        ({"deny": tmp_path / "two.txt"}, "line 2: 'a.example/, b.example/' is not a host"),
         ({"dtype": "bf16"}, "changing dtype takes a restart"),
     ]:
         assert not server.reload(**changes)
         assert cause in caplog.text
         assert server.grpc.generate("flu") == before
-    assert server.metric("reloads_total", result="failed") == 4
+    assert server.metric("reloads_total", result="failed") == 5
 
 
 def test_signals_under_load_lose_no_accepted_request(checkpoint, tmp_path):
@@ -119,9 +123,13 @@ def test_signals_under_load_lose_no_accepted_request(checkpoint, tmp_path):
             server.process.send_signal(signal.SIGHUP)
             server.wait_for(outcome, 60)
         keep_answering()
-        stopping.set()
-        server.process.send_signal(signal.SIGTERM)
-        assert server.process.wait(60) == 0
+        with grpc.insecure_channel(server.grpc_address) as channel:
+            watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+            assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+            stopping.set()
+            server.process.send_signal(signal.SIGTERM)
+            assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
+            assert server.process.wait(15) == 0  # sooner than the grace, despite the open watch
     for caller in callers:
         caller.result()
 

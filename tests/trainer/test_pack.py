@@ -44,6 +44,11 @@ def test_a_base_with_missing_or_damaged_weights_is_refused(tmp_path):
     save_file(weights, path)
     with pytest.raises(InputError, match=r"lacks 1 of its weights, such as model\.norm"):
         pack(path.parent, ["cdc.gov"], tmp_path / "out")
+    save_file(
+        weights | {"model.norm.weight": weights["model.embed_tokens.weight"][0, :5].clone()}, path
+    )
+    with pytest.raises(InputError, match=r"model\.norm\.weight is not the size"):
+        pack(path.parent, ["cdc.gov"], tmp_path / "out")
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="cannot load the model"):
         pack(path.parent, ["cdc.gov"], tmp_path / "out")

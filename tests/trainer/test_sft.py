@@ -101,3 +101,10 @@ def test_divergence_is_reported_and_writes_nothing(tmp_path):
     with pytest.raises(InputError, match="diverged"):
         train_sft(PAIRS, tiny.base(tmp_path / "base"), tmp_path / "out", settings)
     assert [path.name for path in tmp_path.iterdir()] == ["base"]
+
+
+def test_lost_hosts_and_a_model_that_needs_vllm_are_told_before_training(tmp_path, caplog):
+    base = tiny.checkpoint(tmp_path / "base", tiny.model("gpt2"), hosts=["old.example", "cdc.gov"])
+    train_sft(PAIRS, base.path, tmp_path / "out", TrainSettings(top_layers=1))
+    assert "dropping 1 of the base's hosts, such as old.example" in caplog.text
+    assert "cannot run this gpt2 model" in caplog.text

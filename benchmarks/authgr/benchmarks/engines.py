@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from pydantic import BaseModel
 
 from authgr.benchmarks.report import Latency, Report, Table, bars, figure
-from authgr.benchmarks.timing import Runner, Timed, one_at_a_time, runner, throughput
+from authgr.benchmarks.timing import Runner, Timed, is_static, one_at_a_time, runner, throughput
 from authgr.benchmarks.transformers_peer import TransformersPeer
 from authgr.benchmarks.vllm_peer import vllm_peer
 from authgr.engines.devices import pick_device, pick_dtype
@@ -50,6 +50,7 @@ class EnginesReport(Report):
     device: str
     dtype: str
     threads: int
+    static: bool
     entries: dict[str, Entry]
     latency_ratio: float | None  # the faster peer's median over ours
     throughput_ratio: float | None  # ours over the better peer's best
@@ -57,7 +58,8 @@ class EnginesReport(Report):
     def tables(self) -> list[Table]:
         title = (
             f"{self.model}: {self.entries[OURS].latency.count} queries, {self.hosts:,} hosts, "
-            f"{self.dtype} on {self.device}, {self.threads} threads; {self.machine}"
+            f"{self.dtype} on {self.device}, {self.threads} threads, "
+            f"{'static' if self.static else 'eager'}; {self.machine}"
         )
         header = (
             "engine",
@@ -98,27 +100,33 @@ class EnginesReport(Report):
 def compare_engines(
     checkpoint: Checkpoint,
     queries: Sequence[str],
+    others: Sequence[str],
     settings: EngineSettings,
     peers: Sequence[str] = ("transformers",),
-    batch_sizes: Sequence[int] = (4, 16),
+    batch_sizes: Sequence[int] = (),
 ) -> EnginesReport:
+    """`others` are not timed: our engine learns its likely branches from them, as from traffic."""
     if unknown := set(peers) - PEERS.keys():
         raise InputError(f"there is no peer {min(unknown)}; choose from {', '.join(PEERS)}")
     checkpoint = replace(checkpoint, denied=frozenset())  # the peers have no deny list
     ours = HostGenerator.load(checkpoint, settings)
     runners: dict[str, Runner] = {name: PEERS[name](checkpoint, settings) for name in peers}
     runners = {OURS: runner(ours), EXACT: runner(ours, SearchSettings(search="exact")), **runners}
+    runners[OURS](others)
     one_at_a_time(runners, WARM_UP)
     timed = one_at_a_time(runners, queries)
 
     # Prompts of like length share a batch, which spares the peers most of their padding.
     by_length = sorted(queries, key=lambda query: len(checkpoint.prompt.encode(query)))
+    batch_sizes = sorted({min(size, len(queries)) for size in batch_sizes or (4, 16, len(queries))})
     entries = {}
     for name, run in runners.items():
-        sizes = batch_sizes if name in peers else [len(queries)]  # ours batches by itself
-        rates = {
-            size: throughput(run, by_length if name in peers else queries, size) for size in sizes
-        }
+        if name in peers:
+            rates = {size: throughput(run, by_length, size) for size in batch_sizes}
+        else:  # ours takes them all, and batches by itself
+            rates = {
+                min(len(queries), ours.engine.capacity): throughput(run, queries, len(queries))
+            }
         entries[name] = _entry(timed[name], timed[OURS], rates)
 
     rivals, device = [entries[name] for name in peers], pick_device(settings.device)
@@ -131,6 +139,7 @@ def compare_engines(
         device=str(device),
         dtype=str(pick_dtype(settings.dtype, device)).removeprefix("torch."),
         threads=torch.get_num_threads(),
+        static=is_static(ours),
         entries=entries,
         latency_ratio=latency and latency / entries[OURS].latency.p50,
         throughput_ratio=rate and entries[OURS].best_throughput / rate,

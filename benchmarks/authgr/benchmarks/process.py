@@ -1,6 +1,7 @@
 """A real `authgr serve` process on free loopback ports."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -14,7 +15,8 @@ class ServerProcess:
     def __init__(self, *arguments: object) -> None:
         ports = ("--host", "127.0.0.1", "--grpc-port", "0", "--http-port", "0")
         command = [sys.executable, "-m", "authgr.cli", "serve", *ports, *map(str, arguments)]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        keyless = os.environ | {"AUTHGR_API_KEY": ""}
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=keyless)
         self._lines: SimpleQueue[str | None] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
 

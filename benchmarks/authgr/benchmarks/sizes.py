@@ -8,11 +8,10 @@ from pydantic import BaseModel
 
 from authgr.benchmarks.report import Latency, Report, Table, bars, figure
 from authgr.benchmarks.synthetic import SHAPES, Recording, synthetic_generator
-from authgr.benchmarks.timing import one_at_a_time, runner, throughput
+from authgr.benchmarks.timing import is_static, one_at_a_time, runner, throughput
 from authgr.engines.generator import HostGenerator
 from authgr.engines.settings import EngineSettings
-from authgr.engines.static import StaticPasses
-from authgr.engines.torch_engine import TorchEngine, target_for
+from authgr.engines.torch_engine import target_for
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.errors import InputError
 
@@ -21,7 +20,7 @@ class Size(BaseModel):
     name: str
     latency: Latency
     throughput: float  # queries a second
-    static: bool  # ran compiled in fixed shapes, each checked against the eager pass
+    static: bool
 
 
 class SizesReport(Report):
@@ -36,7 +35,8 @@ class SizesReport(Report):
             (s.name, *s.latency.cells(), figure(s.throughput), "static" if s.static else "eager")
             for s in self.sizes
         ]
-        title = f"{kind}: {self.dtype} on {self.device}; {self.machine}"
+        count = self.sizes[0].latency.count
+        title = f"{kind}: {count} queries, {self.dtype} on {self.device}; {self.machine}"
         return [Table(title, ("model", "p50 ms", "p95", "p99", "queries/s", "path"), rows)]
 
     def draw(self, left: Axes, right: Axes) -> None:
@@ -67,13 +67,13 @@ def compare_shapes(
 
 
 def _measure(name: str, generator: HostGenerator, queries: Sequence[str]) -> Size:
-    run, engine = runner(generator), generator.engine
+    run = runner(generator)
     run(queries[:1])
     return Size(
         name=name,
         latency=Latency.of(one_at_a_time({name: run}, queries)[name].seconds),
         throughput=throughput(run, queries, len(queries)),
-        static=isinstance(engine, TorchEngine) and isinstance(engine.passes, StaticPasses),
+        static=is_static(generator),
     )
 
 

@@ -19,7 +19,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from authgr.engines.decoder import Decoder
 from authgr.engines.generator import HostGenerator
 from authgr.engines.settings import EngineSettings
-from authgr.engines.torch_engine import TorchEngine, target_for
+from authgr.engines.torch_engine import TorchEngine, lane_size, target_for
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.dictionary import HostDictionary
 from authgr.ranker.manifest import Manifest
@@ -88,7 +88,7 @@ def synthetic_generator(
     target, checkpoint = target_for(settings), _checkpoint(min(config.vocab_size, _FIRST_TOKENS))
     with target.device:
         model = AutoModelForCausalLM.from_config(config, dtype=target.dtype)
-    decoder = Decoder(model, target, checkpoint.longest)
+    decoder = Decoder(model, target, lane_size(checkpoint))
     decoder.layers *= shape.layers
 
     def replay(request: Request, space: Space, _: HostDictionary) -> Answering:

@@ -1,10 +1,13 @@
 """Timing anything that turns queries into hosts."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from authgr.engines.generator import HostGenerator
+from authgr.engines.static import StaticPasses
+from authgr.engines.torch_engine import TorchEngine
 from authgr.ranker.request import Found, Request, SearchSettings
 
 Runner = Callable[[Sequence[str]], list[Found]]  # answers the queries as one batch
@@ -20,11 +23,20 @@ def runner(generator: HostGenerator, settings: SearchSettings | None = None) -> 
     return lambda queries: list(generator.run(Request(query, how) for query in queries))
 
 
+def is_static(generator: HostGenerator) -> bool:
+    """Whether it runs compiled in fixed shapes, each checked against the eager pass."""
+    return isinstance(generator.engine, TorchEngine) and isinstance(
+        generator.engine.passes, StaticPasses
+    )
+
+
 def one_at_a_time(runners: Mapping[str, Runner], queries: Sequence[str]) -> dict[str, Timed]:
     """The runners take turns on each query, so that a slow moment falls on all of them."""
     results = {name: Timed([], []) for name in runners}
+    turns = deque(runners.items())
     for query in queries:
-        for name, run in runners.items():
+        turns.rotate()
+        for name, run in turns:
             began = time.perf_counter()
             results[name].answers.extend(run([query]))
             results[name].seconds.append(time.perf_counter() - began)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from authgr.engines.devices import pick_device
 from authgr.engines.engine import Ask, Pass
 from authgr.engines.generator import HostGenerator
 from authgr.engines.settings import EngineSettings
@@ -24,6 +26,11 @@ def vllm_peer(checkpoint: Checkpoint, settings: EngineSettings) -> HostGenerator
     def every_step(request: Request, space: Space, hosts: HostDictionary) -> Answering:
         return answer(request, Space(space.trie, "vocab", space.denied), hosts)
 
+    if pick_device(settings.device).type == "cuda":  # the other contenders are there already
+        free, total = torch.cuda.mem_get_info()
+        settings = settings.model_copy(
+            update={"gpu_memory": min(settings.gpu_memory, 0.8 * free / total)}
+        )
     return HostGenerator(checkpoint, _Sampling(checkpoint, settings), every_step)
 
 

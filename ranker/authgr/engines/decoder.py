@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from authgr.engines.families import declared
 from authgr.engines.layer import Attending, Layer, Target
 from authgr.engines.layout import Layout
 
@@ -22,7 +23,7 @@ class Decoder:
         self.embedding = target.tensor(body.embed_tokens.weight)
         tied = model.lm_head.weight is body.embed_tokens.weight
         self.output = self.embedding if tied else target.tensor(model.lm_head.weight)
-        self._embedding_scale: float = getattr(config, "embedding_multiplier", 1.0)
+        self._embedding_scale: float = declared(config, "embedding_multiplier", 1.0)
         self._gain = target.tensor(body.norm.weight)
         self._group: int = config.num_attention_heads // config.num_key_value_heads
         self._rotations = target.tensor(_rotations(body.rotary_emb, config, positions))

@@ -1,11 +1,18 @@
 """Which models the lean decoder runs correctly. Every other one is refused by name."""
 
+from typing import Any
+
 from transformers import PreTrainedConfig
 
 from authgr.ranker.errors import InputError
 
 FAMILIES = ("llama", "qwen2", "qwen3", "hyperclovax")
 _FIXED_ROTATIONS = ("default", "linear", "llama3", "yarn")  # the others change with the length
+
+
+def declared(config: PreTrainedConfig, name: str, default: Any) -> Any:
+    """A setting, if this family has it. A converted config can have keys that it ignores."""
+    return getattr(config, name) if hasattr(type(config), name) else default
 
 
 def check_supported(config: PreTrainedConfig, longest: int) -> None:

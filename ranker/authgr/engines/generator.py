@@ -100,14 +100,19 @@ class HostGenerator:
         return len(self._waiting) + len(self._open)
 
     def step(self) -> Work:
-        """Drop what nobody waits for, let in what fits, and run one pass."""
-        for job in [job for job in self._open if job.ticket.future.cancelled()]:
-            self._close(job)
-        while self._waiting and len(self._open) < self.engine.capacity:
-            if not (ticket := self._waiting.popleft()).future.cancelled():
-                self._admit(ticket)
-        jobs = list(self._open)
-        return Work(len(jobs), self._advance(jobs) if jobs else 0)
+        """Drop what nobody waits for, let in what fits, and run one pass. It never raises."""
+        try:
+            for job in [job for job in self._open if job.ticket.future.cancelled()]:
+                self._close(job)
+            while self._waiting and len(self._open) < self.engine.capacity:
+                if not (ticket := self._waiting.popleft()).future.cancelled():
+                    self._admit(ticket)
+            jobs = list(self._open)
+            return Work(len(jobs), self._advance(jobs) if jobs else 0)
+        except Exception as error:  # no one query's fault, and nobody must be left waiting
+            while self._open:
+                _settle(self._open.pop().ticket, error)
+            return Work(0, 0)
 
     def _admit(self, ticket: Ticket) -> None:
         checkpoint, request = self.checkpoint, ticket.request
@@ -147,8 +152,8 @@ class HostGenerator:
         return Ask(job.query, job.nodes, likely, self._guesses.after(coming))
 
     def _finish(self, job: _Job, outcome: Found | Exception) -> None:
-        self._close(job)
         _settle(job.ticket, outcome)
+        self._close(job)
 
     def _close(self, job: _Job) -> None:
         self._open.remove(job)

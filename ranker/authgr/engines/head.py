@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
 from authgr.engines.devices import upload
+from authgr.engines.families import declared
 from authgr.ranker.trie import Edges, Normaliser
 
 
@@ -17,7 +18,7 @@ class Head(nn.Module):
         self.weight = weight  # [vocabulary, hidden]
         self.normaliser = normaliser
         self.scale = _logit_scale(config)
-        self.cap: float | None = getattr(config, "final_logit_softcapping", None)
+        self.cap: float | None = declared(config, "final_logit_softcapping", None)
 
     def forward(self, hidden: Tensor, edges: Edges) -> Tensor:
         """[nodes, hidden] to [edges], in fp32."""
@@ -31,7 +32,8 @@ class Head(nn.Module):
         tokens = np.flatnonzero(wanted)
         column = np.empty(len(wanted), np.int64)
         column[tokens] = np.arange(len(tokens))
-        logits = self._logits(hidden, self.weight.index_select(0, upload(tokens, hidden.device)))
+        rows = self.weight.index_select(0, upload(tokens, hidden.device))
+        logits = self._logits(hidden.float(), rows.float())  # in bf16, close hosts would tie
         chosen = logits[row, upload(column[edges.token], hidden.device)]
         return _log_softmax_by_row(chosen, row, len(hidden))
 
@@ -47,9 +49,8 @@ def _log_softmax_by_row(logits: Tensor, row: Tensor, rows: int) -> Tensor:
 
 
 def _logit_scale(config: PreTrainedConfig) -> float:
-    scaling: float = getattr(config, "logits_scaling", 1.0)
+    scaling: float = declared(config, "logits_scaling", 1.0)
     if config.model_type == "hyperclovax":
         return scaling
-    return (
-        float(getattr(config, "logit_scale", 1.0)) / scaling
-    )  # Cohere multiplies, Granite divides
+    cohere: float = declared(config, "logit_scale", 1.0)
+    return cohere / scaling  # Granite divides by the same name

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from authgr.engines.families import declared
 from authgr.engines.linear import Linear, PackedLinear
 
 
@@ -66,9 +67,9 @@ class Layer(nn.Module):
                 torch.stack(gains + [attention.k_norm.weight] * self.kv_heads)
             )
 
-        factor = getattr(config, "residual_multiplier", 1.0)
+        factor = declared(config, "residual_multiplier", 1.0)
         self.out_gain = self.down_gain = None
-        if getattr(config, "use_post_norm", False):  # HyperCLOVAX
+        if declared(config, "use_post_norm", False):  # HyperCLOVAX
             self.out_gain = target.tensor(source.post_norm1.weight.float() * factor)
             self.down_gain = target.tensor(source.post_norm2.weight.float() * factor)
             factor = 1.0

@@ -33,15 +33,20 @@ def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
             dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
+            ignore_mismatched_sizes=True,  # refused below, by name
             output_loading_info=True,
         )
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):
         raise InputError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}")
+    if mismatched := sorted(loaded[1]["mismatched_keys"]):
+        raise InputError(f"{source}: {mismatched[0][0]} is not the size that config.json gives")
     return model
 
 
 def load_tokenizer(source: Path | str) -> TokenizersBackend:
+    if Path(source).is_dir() and not any(Path(source).glob("tokenizer*")):
+        raise InputError(f"{source} has no tokenizer.json; save the tokenizer beside the model")
     with _loading(source):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     if not isinstance(tokenizer, TokenizersBackend) or tokenizer.eos_token_id is None:

@@ -49,11 +49,12 @@ class StaticPasses(Passes):
         graphs = _Graphs(device) if device.type == "cuda" else None
 
         self._replays: dict[Shape, Replay] = {}
-        for shape in reversed(shapes):  # the largest first, so that the others reuse its memory
-            example = self.inputs(probe(shape), shape)
-            self._replays[shape] = graphs.capture(forward, example) if graphs else forward
-        for shape in shapes:
-            self._check(eager, probe(shape), shape)
+        with torch._dynamo.config.patch(recompile_limit=64):  # every model in the process counts
+            for shape in reversed(shapes):  # the largest first, so that the rest reuse its memory
+                example = self.inputs(probe(shape), shape)
+                self._replays[shape] = graphs.capture(forward, example) if graphs else forward
+            for shape in shapes:
+                self._check(eager, probe(shape), shape)
 
     def shape(self, spans: Sequence[Span]) -> Shape:
         tokens = sum(span.tokens for span in spans)

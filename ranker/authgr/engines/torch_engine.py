@@ -27,7 +27,11 @@ from authgr.ranker.prompt import shared_length
 
 log = logging.getLogger(__name__)
 
-BRANCH_TOKENS = 384  # a lane's room beside the longest prompt
+_BRANCH_TOKENS = 384  # a lane's room beside the longest prompt
+
+
+def lane_size(checkpoint: Checkpoint) -> int:
+    return checkpoint.prompt.longest + _BRANCH_TOKENS
 
 
 def target_for(settings: EngineSettings) -> Target:
@@ -41,7 +45,7 @@ class TorchEngine:
     def load(cls, checkpoint: Checkpoint, settings: EngineSettings) -> Self:
         config, target = load_config(checkpoint.path), target_for(settings)
         check_supported(config, checkpoint.longest)
-        decoder = Decoder(load_model(checkpoint.path, "auto"), target, checkpoint.longest)
+        decoder = Decoder(load_model(checkpoint.path, "auto"), target, lane_size(checkpoint))
         return cls(decoder, config, checkpoint, settings)
 
     @torch.inference_mode()
@@ -56,7 +60,7 @@ class TorchEngine:
         self._trie = checkpoint.hosts.trie
         self._head = Head(decoder.output, config, checkpoint.manifest.normaliser)
         self._budget = settings.pass_tokens
-        self._lane_size = checkpoint.prompt.longest + BRANCH_TOKENS
+        self._lane_size = lane_size(checkpoint)
         self.capacity = settings.open_queries or self._default_capacity(decoder)
 
         # The cache holds the prompts' shared prefix, then the lanes, then one scratch slot.
@@ -73,7 +77,9 @@ class TorchEngine:
             shapes = buckets(self._budget, self._lane_size, self.capacity)
             try:
                 self.passes = StaticPasses(self.passes, shapes, partial(self._probe, Random(0)))
-            except RuntimeError as error:
+            except torch.AcceleratorError:
+                raise  # the device is lost, so the eager path would fail too
+            except Exception as error:
                 log.warning("running eagerly, which is slower: static shapes failed: %s", error)
 
     def open(self, prompt: list[int]) -> Lane:

@@ -17,7 +17,8 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})+")
 _PLAIN = re.compile(r"(?!.*xn--)(?:[a-z0-9_-]{1,63}\.)+[a-z]{2,63}")  # parsing changes nothing
 _ALIAS = re.compile(r"\A(?:www|m)\.(?=.+\.)")
 _LONGEST_NAME = 253  # DNS's limit
-_LONGEST_AUTHORITY = 1024  # room for a percent-encoded name; bounds the cache's memory
+_LONGEST_AUTHORITY = 300  # bounds the cache's memory
+_LONGEST_UNICODE = 100  # punycode takes quadratic time
 
 
 def host_of(url: str) -> str | None:
@@ -42,7 +43,7 @@ def _fold(authority: str) -> str | None:
 
 
 def _parse(authority: str) -> str | None:
-    if "@" in authority:
+    if "@" in authority or (len(authority) > _LONGEST_UNICODE and not authority.isascii()):
         return None
     try:
         parsed = URL(f"http://{authority}/")

@@ -65,12 +65,11 @@ class Prompt:
 
 
 def _spell_out_special_tokens(tokenizer: Tokenizer) -> dict[int, list[int]]:
-    """Each special token's name as ordinary text. Changing the flag per call is not thread-safe."""
-    tokenizer.encode_special_tokens = True
-    spellings = {
-        token: tokenizer.encode(added.content, add_special_tokens=False).ids
+    """Each one's name as ordinary text. Some, like Qwen's `<think>`, are not marked as special."""
+    bare = Tokenizer(tokenizer.model)
+    bare.normalizer, bare.pre_tokenizer = tokenizer.normalizer, tokenizer.pre_tokenizer
+    return {
+        token: bare.encode(added.content).ids
         for token, added in tokenizer.get_added_tokens_decoder().items()
-        if added.special
+        if added.special or added.content.startswith("<")
     }
-    tokenizer.encode_special_tokens = False
-    return spellings

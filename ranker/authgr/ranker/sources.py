@@ -13,7 +13,7 @@ Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context or "", path.expanduser()).absolute()
+    return Path(info.context or "", os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 SettingsPath = Annotated[Path, AfterValidator(_beside_the_file)]
@@ -21,7 +21,8 @@ SettingsPath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 def resolve(kind: type[Settings], file: Path | None = None, **flags: object) -> Settings:
     """A flag that is None, or a variable that is empty, was not given."""
-    variables = {name: os.getenv(f"AUTHGR_{name.upper()}") or None for name in kind.model_fields}
+    names = (field.alias or name for name, field in kind.model_fields.items())
+    variables = {name: os.getenv(f"AUTHGR_{name.upper()}") or None for name in names}
     values = _read(file) if file else {}
     for source in (variables, flags):
         values |= {name: value for name, value in source.items() if value is not None}

@@ -35,7 +35,9 @@ def engines(
     batch: Annotated[
         list[int] | None,
         Option(
-            metavar="N", min=1, help="A batch size for the peers. Repeatable.  [default: 4, 16]"
+            metavar="N",
+            min=1,
+            help="A batch size for the peers. Repeatable.  [default: 4, 16, all]",
         ),
     ] = None,
     device: options.Device = None,
@@ -54,9 +56,10 @@ def engines(
 
     settings = resolve(EngineSettings, device=device, dtype=dtype, threads=threads)
     peers = [name for name in peer or filter(find_spec, PEERS) if name != "none"]
-    texts = _queries(queries, encoding)[:count]
+    texts = _queries(queries, encoding)
+    timed, others = texts[:count], texts[count:][:64]
     _show(
-        compare_engines(Checkpoint.open(model), texts, settings, peers, batch or (4, 16)),
+        compare_engines(Checkpoint.open(model), timed, others, settings, peers, batch or ()),
         out,
         "engines",
     )
@@ -114,6 +117,24 @@ def calls(model: options.Model, out: Out = RUNS) -> None:
 
 
 @app.command()
+def hosts(
+    base: options.Base,
+    hosts: Annotated[Path, Option(metavar="FILE", help="One host a line.")],
+    grow_to: Annotated[int, Option(metavar="N", help="Also test this many, made from them.")] = 0,
+    queries: Queries = None,
+    count: Count = 32,
+    encoding: options.Encoding = "utf-8",
+    out: Out = RUNS,
+) -> None:
+    """What a long host list costs: packing, opening, and the trie's share of a query."""
+    from authgr.benchmarks.hosts import time_host_lists
+    from authgr.data.lists import read_hosts
+
+    names, texts = read_hosts(hosts, encoding).hosts, _queries(queries, encoding)[:count]
+    _show(time_host_lists(base, names, grow_to, texts), out, "hosts")
+
+
+@app.command()
 def sizes(
     model: Annotated[list[Path] | None, Option(metavar="DIR", help="Repeatable.")] = None,
     shape: Annotated[list[str] | None, Option(metavar="3b|14b", help="[default: both]")] = None,
@@ -147,7 +168,11 @@ def sizes(
             recording = Recording.of(Checkpoint.open(record), texts[:count], settings)
         report = compare_shapes(shape or [*SHAPES], recording, count, settings)
     _show(report, out, "sizes")
-    if target.static and not all(size.static for size in report.sizes):
+    if (
+        target.static
+        and settings.engine == "torch"
+        and not all(size.static for size in report.sizes)
+    ):
         raise InputError("the static path failed its check, so the eager one was timed")
 
 

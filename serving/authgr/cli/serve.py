@@ -1,6 +1,7 @@
 """`authgr serve`"""
 
 import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,7 @@ def serve(
         )
 
     settings = read_config()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it would kill us while torch is imported
 
     from authgr.serving import server
 

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from authgr.ranker.errors import describe
 from authgr.serving.errors import MalformedError, TooLargeError
-from authgr.serving.messages import CANDIDATES, MESSAGE_BYTES
+from authgr.serving.messages import CANDIDATES, MESSAGE_BYTES, check_parts
 
 Body = TypeVar("Body", bound=BaseModel)
 Item = TypeVar("Item")
@@ -31,10 +31,19 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
         body += chunk
         if len(body) > MESSAGE_BYTES:
             raise too_large
+    check_parts(body.count(b","))
     try:
         return kind.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         raise MalformedError(describe(error)) from None
+
+
+def text_header(request: Request, name: str) -> str:
+    """As UTF-8, so that an id means the same in a header as in a body. Starlette reads Latin-1."""
+    try:
+        return request.headers.get(name, "").encode("latin-1").decode()
+    except UnicodeDecodeError:
+        raise MalformedError(f"{name} must be UTF-8") from None
 
 
 class Deadline:
@@ -59,7 +68,9 @@ async def reply(request: Request, work: Coroutine[Any, Any, object]) -> Response
         await asyncio.wait([working, hanging_up], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():
             raise ClientDisconnect
-        return Response(to_json(working.result()), media_type="application/json")
+        return Response(
+            to_json(working.result(), inf_nan_mode="null"), media_type="application/json"
+        )
     finally:
         working.cancel()
         hanging_up.cancel()

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from authgr.ranker.request import Found
+from authgr.ranker.request import Found, ScoredHost
+
+# The garbage collector stops tracking plain tuples. Walking a full cache would stall every call.
+_Stored = tuple[tuple[str, ...], tuple[float, ...], bool]
 
 
 @dataclass
@@ -20,7 +23,7 @@ class Cache:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._answers: OrderedDict[bytes, Found] = OrderedDict()
+        self._answers: OrderedDict[bytes, _Stored] = OrderedDict()
         self._flights: dict[bytes, _Flight] = {}
 
     def status(self, key: bytes) -> Literal["hit", "shared", "miss"]:
@@ -32,7 +35,8 @@ class Cache:
         """Raises TimeoutError after `seconds`. A search ends when its last waiter leaves."""
         if key in self._answers:
             self._answers.move_to_end(key)
-            return self._answers[key]
+            names, log_probs, exhausted = self._answers[key]
+            return Found(tuple(map(ScoredHost, names, log_probs)), exhausted)
         if key not in self._flights:
             self._flights[key] = _Flight(start())
         flight = self._flights[key]
@@ -41,7 +45,9 @@ class Cache:
             await asyncio.wait([flight.answer], timeout=seconds)
             if not flight.answer.done():
                 raise TimeoutError
-            found = self._answers[key] = flight.answer.result()
+            found = flight.answer.result()
+            log_probs = tuple(scored.log_prob for scored in found.hosts)
+            self._answers[key] = (tuple(found.names), log_probs, found.exhausted)
             if len(self._answers) > self._size:
                 self._answers.popitem(last=False)
             return found

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, PositiveInt
 
 from authgr.ranker.ensemble import rescale
 from authgr.serving.bodies import CandidateList
+from authgr.serving.errors import MalformedError
 from authgr.serving.messages import Call, Candidates
 from authgr.serving.service import Service
 
@@ -19,10 +20,13 @@ class Document(BaseModel, strict=True, extra="allow"):
 
 
 def _as_document(value: object) -> object:
-    """A string counts as a URL only if it is nothing else. Spam can start with one."""
+    """A string counts as a URL only if it is nothing else. Spam can start with one.
+
+    Chinese and Japanese need no spaces, so a string beyond ASCII could be a whole page.
+    """
     if not isinstance(value, str):
         return value
-    is_url = len(value) <= _LONGEST_URL and len(value.split()) == 1
+    is_url = len(value) <= _LONGEST_URL and value.isascii() and len(value.split()) == 1
     return {"url": value if is_url else None, "text": value}
 
 
@@ -44,7 +48,10 @@ async def rerank(service: Service, call: Call, body: RerankBody) -> dict[str, An
         [document.score for document in documents],
         [""] * len(documents),
     )
-    reply = await service.rank(call, candidates)
+    try:
+        reply = await service.rank(call, candidates)
+    except MalformedError as error:
+        raise MalformedError(str(error).replace("candidates", "documents")) from None
     count = len(documents)
     scores = rescale([result["score"] for result in reply["results"]], "minmax")
 

@@ -63,7 +63,7 @@ class Process(EngineSettings, frozen=True):
 
 
 class Config(Process, frozen=True):
-    arms: Annotated[tuple[Arm, ...], Field(min_length=1)]
+    arms: tuple[Arm, ...]
     default_arm: str | None = None  # needed if there are several
     salt: str = ""
     deny: SettingsPath | None = None
@@ -80,6 +80,8 @@ class Config(Process, frozen=True):
 
     @model_validator(mode="after")
     def _arms_fit_together(self) -> Self:
+        if not self.arms:
+            raise ValueError("there must be at least one arm")
         for first, second in combinations(self.arms, 2):
             if first.name == second.name:
                 raise ValueError(f"two arms are named {first.name}")
@@ -87,7 +89,7 @@ class Config(Process, frozen=True):
             if a and b and max(a[0], b[0]) < min(a[1], b[1]):
                 raise ValueError(f"the ranges of arms {first.name} and {second.name} overlap")
         names = [arm.name for arm in self.arms]
-        if self.default_arm not in names and (self.default_arm or len(names) > 1):
+        if self.default_arm not in names and (self.default_arm is not None or len(names) > 1):
             raise ValueError(f"default_arm must be one of {', '.join(names)}")
         for arm in self.arms:
             if arm.range is None and arm is not self.default:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from authgr.data.lists import read_hosts
+from authgr.data.lists import read_deny_list
 from authgr.engines.generator import HostGenerator
 from authgr.ranker.deny import DenyList
 from authgr.ranker.errors import InputError
@@ -52,7 +52,7 @@ class Deployment:
         if previous:
             _check_reloadable(previous.config, config)
         _check_writable(config.exposure_dir)
-        listed = _read_deny_list(config.deny)
+        listed = read_deny_list(config.deny) if config.deny else frozenset()
         loaded = {g.checkpoint.name: g for g in (previous.generators if previous else ())}
 
         models = {}
@@ -89,15 +89,6 @@ def _warm(generator: HostGenerator) -> HostGenerator:
     except (ArithmeticError, RuntimeError) as error:
         raise InputError(f"{generator.checkpoint.path} failed its warm-up: {error}") from error
     return generator
-
-
-def _read_deny_list(path: Path | None) -> frozenset[str]:
-    if path is None:
-        return frozenset()
-    listed = read_hosts(path, allow_empty=True)
-    if listed.skipped:  # whoever wrote the line believes that it blocks something
-        raise InputError(f"{path}: {listed.skipped[0]!r} is not a host; list each one in full")
-    return frozenset(listed.hosts)
 
 
 def _check_reloadable(old: Config, new: Config) -> None:

@@ -63,6 +63,7 @@ class ExposureLog:
             self._file = None
         if not self._file:
             name = f"exposures-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{secrets.token_hex(4)}.jsonl"
+            self._folder.mkdir(parents=True, exist_ok=True)
             self._file = FileIO(self._folder / name, "x")
         end = self._file.tell()
         if self._file.write(line) < len(line):

@@ -1,15 +1,17 @@
 """The gRPC transport, with health checks and reflection."""
 
-from typing import Any, NoReturn
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from authgr.proto.v1 import ranker_pb2 as pb
-from authgr.proto.v1 import ranker_pb2_grpc
-from authgr.serving.errors import CallError
-from authgr.serving.messages import MESSAGE_BYTES, Call, Candidates, check_count
+from authgr.serving.errors import CallError, MalformedError
+from authgr.serving.messages import MESSAGE_BYTES, Call, Candidates, check_count, check_parts
 from authgr.serving.service import Service
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Ranker"].full_name
@@ -19,61 +21,28 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", MESSAGE_BYTES),
     ("grpc.max_connection_age_ms", 300_000),  # clients then look the name up and find new replicas
 ]
+_CANDIDATE_TAG = b"\x12"
+_FLUSH_SECONDS = 1  # for the last replies to leave
 
-Context = grpc.aio.ServicerContext[Any, Any]
-
-
-class Ranker(ranker_pb2_grpc.RankerServicer):
-    def __init__(self, service: Service) -> None:
-        self._service = service
-
-    async def Rank(self, request: pb.RankRequest, context: Context) -> pb.RankResponse:
-        try:
-            self._authorise(context)
-            check_count(len(request.candidates))
-            items = list(request.candidates)
-            candidates = Candidates(
-                [item.url for item in items],
-                [item.score or (0.0 if item.HasField("score") else None) for item in items],
-                [item.id for item in items],
-            )
-            call = Call(
-                request.query, request.user_id, request.request_id, context.time_remaining()
-            )
-            reply: Any = await self._service.rank(call, candidates)
-        except CallError as error:
-            await self._refuse(context, error)
-        context.set_trailing_metadata((("authgr-source", call.source),))
-        return pb.RankResponse(**reply)
-
-    async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
-        try:
-            self._authorise(context)
-            call = Call(request.query, request.user_id, timeout=context.time_remaining())
-            reply: Any = await self._service.generate(call)
-        except CallError as error:
-            await self._refuse(context, error)
-        return pb.GenerateResponse(**reply)
-
-    def _authorise(self, context: Context) -> None:
-        self._service.authorise(
-            str(dict(context.invocation_metadata() or ()).get("authorization", ""))
-        )
-
-    async def _refuse(self, context: Context, error: CallError) -> NoReturn:
-        self._service.metrics.refused.labels(error.code.name).inc()
-        await context.abort(error.code, str(error))
+Context = grpc.aio.ServicerContext[bytes, bytes]
+Method = Callable[[bytes, Context], Awaitable[Message]]
 
 
 class GrpcServer:
     def __init__(self, service: Service, address: str) -> None:
-        config = service.deployment.config
+        self._service = service
+        self._calls = 0  # in flight
         self._server = grpc.aio.server(options=_OPTIONS)
+        methods = {"Rank": self._handler(self._rank), "Generate": self._handler(self._generate)}
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(SERVICE, methods)]
+        )
         self._health = health.aio.HealthServicer()
-        ranker_pb2_grpc.add_RankerServicer_to_server(Ranker(service), self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         names = (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, self._server)
+
+        config = service.deployment.config
         if config.tls_cert and config.tls_key:
             pair = (config.tls_key.read_bytes(), config.tls_cert.read_bytes())
             self.port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
@@ -90,4 +59,49 @@ class GrpcServer:
             await self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
 
     async def stop(self, grace: float) -> None:
-        await self._server.stop(grace)
+        """Wait for calls in flight, but not for health watches, which never end."""
+        stopping = asyncio.create_task(self._server.stop(grace))
+        while self._calls and not stopping.done():
+            await asyncio.wait([stopping], timeout=0.05)
+        await asyncio.gather(stopping, self._server.stop(_FLUSH_SECONDS))
+
+    async def _rank(self, message: bytes, context: Context) -> Message:
+        check_parts(message.count(_CANDIDATE_TAG))
+        request = pb.RankRequest.FromString(message)
+        check_count(len(request.candidates))
+        items = list(request.candidates)
+        candidates = Candidates(
+            [item.url for item in items],
+            [item.score or (0.0 if item.HasField("score") else None) for item in items],
+            [item.id for item in items],
+        )
+        call = Call(request.query, request.user_id, request.request_id, context.time_remaining())
+        reply: Any = await self._service.rank(call, candidates)
+        context.set_trailing_metadata((("authgr-source", call.source),))
+        return pb.RankResponse(**reply)
+
+    async def _generate(self, message: bytes, context: Context) -> Message:
+        request = pb.GenerateRequest.FromString(message)
+        call = Call(request.query, request.user_id, timeout=context.time_remaining())
+        reply: Any = await self._service.generate(call)
+        return pb.GenerateResponse(**reply)
+
+    def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        """Messages arrive as bytes, so that nothing is parsed before the key is checked."""
+
+        async def handle(message: bytes, context: Context) -> bytes:
+            self._calls += 1
+            try:
+                metadata = dict(context.invocation_metadata() or ())
+                self._service.authorise(str(metadata.get("authorization", "")))
+                return (await method(message, context)).SerializeToString()
+            except DecodeError as error:
+                refusal: CallError = MalformedError(f"every string must be UTF-8: {error}")
+            except CallError as error:
+                refusal = error
+            finally:
+                self._calls -= 1
+            self._service.metrics.refused.labels(refusal.code.name).inc()
+            return await context.abort(refusal.code, str(refusal))
+
+        return grpc.unary_unary_rpc_method_handler(handle)

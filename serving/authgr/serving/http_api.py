@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from authgr.serving.bodies import CandidateList, Deadline, documented, read_body, reply
+from authgr.serving.bodies import CandidateList, Deadline, documented, read_body, reply, text_header
 from authgr.serving.cohere import RerankBody, rerank
 from authgr.serving.errors import CallError, KeyRefusedError
 from authgr.serving.messages import Call, Candidates, GenerateReply, RankReply
@@ -67,7 +67,7 @@ def create_app(service: Service) -> FastAPI:
     @app.post("/v2/rerank", openapi_extra=documented(RerankBody))
     async def cohere_rerank(request: Request) -> Response:
         deadline, body = admit(request), await read_body(request, RerankBody)
-        user_id, request_id = (request.headers.get(f"x-{n}-id", "") for n in ("user", "request"))
+        user_id, request_id = (text_header(request, f"X-{n}-Id") for n in ("User", "Request"))
         call = Call(body.query, user_id, request_id, deadline.seconds_left())
         return await reply(request, rerank(service, call, body))
 

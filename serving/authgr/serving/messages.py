@@ -15,6 +15,7 @@ QUERY_BYTES = 8 * 1024
 ID_BYTES = 1024
 CANDIDATES = 10_000
 MESSAGE_BYTES = 16 * 1024 * 1024
+_PARTS = 25 * CANDIDATES
 
 
 @dataclass(slots=True)
@@ -44,6 +45,12 @@ def check_count(count: int) -> None:
     """For transports to call before they read any candidate."""
     if count > CANDIDATES:
         raise MalformedError(f"candidates has {count:,} items; the limit is {CANDIDATES:,}")
+
+
+def check_parts(separators: int) -> None:
+    """Parsing millions of tiny parts would stall every call, and counting separators is quick."""
+    if separators > _PARTS:
+        raise MalformedError(f"candidates: the message has over {_PARTS:,} items and fields")
 
 
 class Host(TypedDict):

@@ -45,10 +45,12 @@ class Metrics:
         self.reloads.labels("failed")
         self._stages_of = cache(lambda arm: [self.stages.labels(arm, stage) for stage in _STAGES])
 
-    def ranked(self, arm: str, changed: bool, times: Sequence[float]) -> None:
+    def ranked(self, arm: str, changed: bool, fallback: str, times: Sequence[float]) -> None:
         """Count a Rank call. `times` has its start, then the end of each stage."""
         self.requests.labels("rank", arm).inc()
         self.changed.labels(arm).inc(changed)
+        if fallback:
+            self.fallbacks.labels(arm, fallback).inc()
         spans = [*pairwise(times), (times[0], times[-1])]
         for stage, (start, end) in zip(self._stages_of(arm), spans, strict=True):
             stage.observe(end - start)

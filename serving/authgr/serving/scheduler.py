@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from functools import partial
 from queue import SimpleQueue
 
 from authgr.engines.generator import HostGenerator
@@ -35,14 +36,15 @@ class Scheduler:
         if seconds <= 0:
             raise DeadlineError("the deadline is too near to run the model")
         crowded = self._pending and (self._pending + 1) * self._cost > seconds * _HEADROOM
-        if crowded or self._pending >= self._queue_size:
+        full = max(self._pending, self._wakeups.qsize()) >= self._queue_size
+        if crowded or full or self.stalled_for() > seconds:
             raise OverloadError("the model has more work than it can finish in time")
 
     def submit(self, generator: HostGenerator, request: Request) -> asyncio.Future[Found]:
         """Cancelling the future drops the search before the next pass."""
         future = asyncio.wrap_future(generator.submit(request))
         self._pending += 1
-        future.add_done_callback(self._settled)
+        future.add_done_callback(partial(self._settled, time.monotonic()))
         self._wakeups.put(generator)
         return future
 
@@ -55,10 +57,12 @@ class Scheduler:
         self._wakeups.put(None)
         self._thread.join(timeout=10)
 
-    def _settled(self, _: object) -> None:
+    def _settled(self, began: float, future: asyncio.Future[Found]) -> None:
         self._pending -= 1
         spent, self._charged = self._busy - self._charged, self._busy
         self._cost += _SMOOTHING * (spent - self._cost)
+        if not future.cancelled():  # one quick answer shows that a stall is over
+            self._cost = min(self._cost, 2 * (time.monotonic() - began))
 
     def _run(self) -> None:
         active: set[HostGenerator] = set()  # a replaced model is let go with its last search

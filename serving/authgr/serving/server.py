@@ -110,9 +110,8 @@ class Server:
     def _log(self, message: str, **fields: str) -> None:
         deployment = self.service.deployment
         models = {arm: model.name for arm, model in deployment.models.items()}
-        log.info(
-            message, extra={"fields": {**fields, "config": deployment.version, "models": models}}
-        )
+        state = {"config": deployment.version, "models": models, "denied": len(deployment.listed)}
+        log.info(message, extra={"fields": fields | state})
 
 
 def check(config: Config) -> Deployment:

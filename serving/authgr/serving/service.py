@@ -72,7 +72,9 @@ class Service:
                 found = await self._hosts_for(call, arm, model, in_order, began)
             except NoAnswerError as error:
                 fallback = error.reason
-                self.metrics.fallbacks.labels(arm.name, fallback).inc()
+            except asyncio.CancelledError:
+                # Still counted and logged, or the arm's slowest calls would vanish from its data.
+                fallback = "cancelled"
 
         answered = time.monotonic()
         ranked = incumbent.merge(hosts, found.names, arm.weight)
@@ -99,7 +101,11 @@ class Service:
         changed = [result.place for result in ranked] != incumbent.order
         if enrolled:
             self._expose(deployment, call, arm, reply, changed)
-        self.metrics.ranked(arm.name, changed, (began, parsed, answered, time.monotonic()))
+        self.metrics.ranked(
+            arm.name, changed, fallback, (began, parsed, answered, time.monotonic())
+        )
+        if fallback == "cancelled":
+            raise asyncio.CancelledError
         return reply
 
     async def generate(self, call: Call) -> GenerateReply:

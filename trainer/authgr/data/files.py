@@ -11,8 +11,6 @@ from authgr.ranker.errors import InputError
 
 Stream = io.BufferedReader | gzip.GzipFile
 
-_ENCODING_FIX = "save it as plain UTF-8 text, or name its encoding with --encoding"
-
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Stream]:
@@ -34,8 +32,13 @@ def is_parquet(stream: Stream) -> bool:
     return stream.peek(5).startswith(b"PAR1\x15")  # with the first page's tag: no text starts so
 
 
-def decode_lines(stream: Stream, path: Path, encoding: str) -> Iterator[str]:
-    """The lines, without their ends or byte-order marks. Only LF, CRLF and CR end a line."""
+def decode_lines(stream: Stream, path: Path, encoding: str | None) -> Iterator[str]:
+    """The lines, without their ends or byte-order marks. Only LF, CRLF and CR end a line.
+
+    With no encoding the file has to be UTF-8: its command has no --encoding.
+    """
+    option = ", or name its encoding with --encoding" if encoding else ""
+    encoding, fix = encoding or "utf-8", f"save it as plain UTF-8 text{option}"
     try:
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:
@@ -45,13 +48,11 @@ def decode_lines(stream: Stream, path: Path, encoding: str) -> Iterator[str]:
         with text:
             for number, line in enumerate(text, 1):
                 if "\0" in line:
-                    raise InputError(f"{path}, line {number} has a NUL byte; {_ENCODING_FIX}")
+                    raise InputError(f"{path}, line {number} has a NUL byte; {fix}")
                 yield line.removeprefix("\ufeff").removesuffix("\n")
     except UnicodeDecodeError as error:
         number += len(error.object[: error.start + 1].splitlines())  # decoding runs a block ahead
         found = error.object[error.start : error.end].hex(" ")
-        raise InputError(
-            f"{path}, line {number}: byte {found} is not {encoding}; {_ENCODING_FIX}"
-        ) from None
+        raise InputError(f"{path}, line {number}: byte {found} is not {encoding}; {fix}") from None
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding} ({error}); {_ENCODING_FIX}") from None
+        raise InputError(f"{path} is not {encoding} ({error}); {fix}") from None

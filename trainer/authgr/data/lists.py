@@ -1,5 +1,6 @@
 """Plain lists: one query, or one host, a line."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -13,6 +14,7 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
 
 _HOST_COLUMNS = ("host", "url")  # the first that a table has is read
+_SEVERAL = re.compile(r"\s|/[,;]|[,;]https?://")  # host_of would read two entries as one
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def read_queries(path: Path, encoding: str = "utf-8") -> list[str]:
     return queries
 
 
-def read_hosts(path: Path, encoding: str = "utf-8", *, allow_empty: bool = False) -> HostList:
+def read_hosts(path: Path, encoding: str = "utf-8") -> HostList:
     """The hosts of a list of names or URLs, or of a table's `host` or `url` column."""
     hosts: dict[str, None] = {}
     skipped = []
@@ -40,15 +42,27 @@ def read_hosts(path: Path, encoding: str = "utf-8", *, allow_empty: bool = False
             hosts[host] = None
         else:
             skipped.append(entry)
-    if not (hosts or allow_empty):
+    if not hosts:
         problem = f"holds no host (it starts {skipped[0][:80]!r})" if skipped else "is empty"
         raise InputError(f"{path} {problem}; write one a line, or name a column host or url")
     return HostList(list(hosts), skipped)
 
 
+def read_deny_list(path: Path) -> frozenset[str]:
+    """A plain list, which may be empty. Whoever wrote a line believes that it blocks something."""
+    hosts = set()
+    with open_bytes(path) as stream:
+        for number, entry in enumerate(_uncommented(decode_lines(stream, path, None)), 1):
+            if host := _host(entry):
+                hosts.add(host)
+            elif entry:
+                problem = f"{entry[:80]!r} is not a host; write one a line, in full"
+                raise InputError(f"{path}, line {number}: {problem}")
+    return frozenset(hosts)
+
+
 def _host(entry: str) -> str | None:
-    # host_of drops tabs, as browsers do, which would glue two cells into one name.
-    return None if "\t" in entry else host_of(entry)
+    return None if _SEVERAL.search(entry) else host_of(entry)
 
 
 def _entries(path: Path, encoding: str) -> Iterator[str]:

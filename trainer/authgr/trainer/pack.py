@@ -41,7 +41,7 @@ def pack(
 
 def _check_binding(base: Checkpoint, normaliser: Normaliser, hosts: HostDictionary) -> None:
     """`trie` never trains a forced token, so a new look-alike could rob a real host."""
-    if base.manifest.normaliser != "trie" or base.manifest.stage == "base":
+    if base.manifest.stage == "base" or base.manifest.settings.get("normaliser", "trie") != "trie":
         return
     if normaliser != "trie" or set(hosts) != set(base.hosts):
         raise InputError(

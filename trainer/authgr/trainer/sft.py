@@ -1,19 +1,26 @@
 """Supervised fine-tuning: teach a model which hosts go with a query."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from authgr.engines.devices import pick_device, pick_dtype
+from authgr.engines.families import check_supported
 from authgr.ranker.checkpoint import Checkpoint, claim
+from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
+from authgr.ranker.errors import InputError
 from authgr.ranker.manifest import Manifest
+from authgr.ranker.prompt import Prompt
 from authgr.trainer.base import Base
 from authgr.trainer.forest import Example, Policy, plant
 from authgr.trainer.loop import Step, fit
 from authgr.trainer.settings import TrainSettings
+
+log = logging.getLogger(__name__)
 
 
 def sft_loss(log_probs: Tensor, weights: Tensor) -> Tensor:
@@ -44,6 +51,8 @@ def train_sft(
     hosts = start.dictionary(host for weights in pairs.values() for host in weights)
     queries = [query for query, weights in pairs.items() if any(map(hosts.__contains__, weights))]
 
+    _warn_early(start, hosts, prompt)
+
     policy = Policy(start.model, normaliser).to(device)
     policy.verify()
     if settings.top_layers:
@@ -69,17 +78,32 @@ def train_sft(
         query_tokens=prompt.query_tokens,
         normaliser=normaliser,
         stage="sft",
-        settings=settings.model_dump(exclude={"prompt", "normaliser"}),
+        settings=settings.model_dump() | {"prompt": prompt.template, "normaliser": normaliser},
     )
     start.save(out, about, hosts, authority or {})
     return Checkpoint.open(out)
 
 
+def _warn_early(start: Base, hosts: HostDictionary, prompt: Prompt) -> None:
+    """What a user would want to know before the training, not after it."""
+    lost = (
+        [host for host in start.checkpoint.hosts if host not in hosts] if start.checkpoint else []
+    )
+    if lost:
+        log.warning(
+            "dropping %d of the base's hosts, such as %s: the table lacks them", len(lost), lost[0]
+        )
+    try:
+        check_supported(start.model.config, prompt.longest + HOST_TOKENS)
+    except InputError as refusal:
+        log.warning("%s", refusal)
+
+
 def _train_only_the_top(model: PreTrainedModel, layers: int) -> None:
     """The backward pass then stops below these layers, which is most of its cost."""
+    stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
     model.requires_grad_(False)
-    for module in (*model.get_submodule("model.layers").children(),)[-layers:]:
-        module.requires_grad_(True)
+    max(stacks, key=len)[-layers:].requires_grad_(True)
     model.get_output_embeddings().requires_grad_(True)
     # The head may share its weight with the embedding, and would pull gradients all the way down.
     model.get_input_embeddings().register_forward_hook(lambda _, __, output: output.detach())

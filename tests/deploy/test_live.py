@@ -26,11 +26,10 @@ def server(deploy, checkpoint, tmp_path_factory):
     (folder / "ab.toml").write_text(text)
     shutil.copy(deploy / "deny.txt", folder)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTHGR_API_KEY", KEY)
         patch.setenv("AUTHGR_EXPOSURE_KEY", "pepper")
         patch.setenv("AUTHGR_EXPOSURE_DIR", str(folder / "exposures"))
         patch.setenv("AUTHGR_DRAIN_SECONDS", "0")
-        process = ServerProcess("--config", folder / "ab.toml", "--device", "cpu")
+        process = ServerProcess("--config", folder / "ab.toml", "--device", "cpu", api_key=KEY)
     with process:
         yield process
 

@@ -12,11 +12,11 @@ from authgr.ranker.errors import InputError
 
 
 class ServerProcess:
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, api_key: str = "") -> None:
         ports = ("--host", "127.0.0.1", "--grpc-port", "0", "--http-port", "0")
         command = [sys.executable, "-m", "authgr.cli", "serve", *ports, *map(str, arguments)]
-        keyless = os.environ | {"AUTHGR_API_KEY": ""}
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=keyless)
+        variables = os.environ | {"AUTHGR_API_KEY": api_key}
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables)
         self._lines: SimpleQueue[str | None] = SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
 

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from authgr.ranker.errors import InputError
@@ -75,7 +76,7 @@ class Incumbent:
             relevance, authority = self.relevance[place], boosts.get(hosts[place], 0.0)
             score = final_score(relevance, authority, weight)
             ranked.append(Ranked(place, score, relevance, authority))
-        ranked.sort(key=lambda result: result.score, reverse=True)
+        ranked.sort(key=attrgetter("score"), reverse=True)
         return _without_ties(ranked)
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from ada_url import URL, HostType
 
 _PADDING = "".join(map(chr, range(0x21)))  # what browsers strip from both ends of a URL
+_USUAL = re.compile(r"https?://(?P<authority>[a-z0-9.-]+)/")  # a quicker case of _START
 _START = re.compile(
     r"""
     (?: https?: [/\\]* | // | (?! [a-z][a-z0-9+.-]* : (?! \d+ (?: [/\\?#] | \Z ))))
@@ -28,9 +29,7 @@ def host_of(url: str) -> str | None:
     trailing dot or leading `www.` or `m.`. IP addresses, single labels and URLs with user info
     have no host.
     """
-    if not url.isprintable():
-        url = re.sub(r"[\t\n\r]", "", url)
-    start = _START.match(url.strip(_PADDING))
+    start = _USUAL.match(url) or _START.match(re.sub(r"[\t\n\r]", "", url).strip(_PADDING))
     if start is None or len(authority := start["authority"]) > _LONGEST_AUTHORITY:
         return None
     return _fold(authority)

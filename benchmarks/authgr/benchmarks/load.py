@@ -3,7 +3,7 @@
 import os
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -46,6 +46,7 @@ class Level(BaseModel):
     failures: dict[str, int]
     hits: Latency | None
     misses: Latency | None  # answered by the model; fallbacks are not counted as fast
+    memory_mb: float | None  # the server's, afterwards, if the test started it
 
 
 class LoadReport(Report):
@@ -69,6 +70,7 @@ class LoadReport(Report):
             "fallback",
             "miss p50/95/99 ms",
             "hit p50/95/99 ms",
+            "MB",
         )
         rows = [
             (
@@ -78,6 +80,7 @@ class LoadReport(Report):
                 f"{v.fallback:.1%}",
                 cells(v.misses),
                 cells(v.hits),
+                figure(v.memory_mb) if v.memory_mb else "-",
             )
             for v in self.levels
         ]
@@ -102,14 +105,19 @@ class LoadReport(Report):
 def load_checkpoint(path: Path, queries: Sequence[str], settings: LoadSettings) -> LoadReport:
     """Start a server for the test, and also measure its engine alone."""
     with ServerProcess("--model", path) as server:
-        report = load_server(server.grpc_address, queries, settings)
+        report = load_server(server.grpc_address, queries, settings, server.memory_mb)
     run = runner(HostGenerator.load(path, resolve(EngineSettings)))
     run(WARM_UP)
     same = list(islice(unseen(queries), settings.count))
     return report.model_copy(update={"engine_capacity": throughput(run, same, len(same))})
 
 
-def load_server(address: str, queries: Sequence[str], settings: LoadSettings) -> LoadReport:
+def load_server(
+    address: str,
+    queries: Sequence[str],
+    settings: LoadSettings,
+    memory_mb: Callable[[], float | None] = lambda: None,
+) -> LoadReport:
     with Client(address, timeout=600, api_key=os.getenv("AUTHGR_API_KEY")) as client:
         try:
             reply, *_ = [client.generate(query) for query in WARM_UP]
@@ -127,7 +135,11 @@ def load_server(address: str, queries: Sequence[str], settings: LoadSettings) ->
                 raise InputError(f"{address} has these queries cached; restart it, or use others")
             mixed, timeout = _with_repeats(fresh, settings.repeats), settings.deadline_ms / 1000
             levels = [
-                _level(await traffic.open_loop(mixed, rate, settings.seconds, timeout), settings)
+                _level(
+                    await traffic.open_loop(mixed, rate, settings.seconds, timeout),
+                    settings,
+                    memory_mb(),
+                )
                 for rate in settings.rates or [load * capacity for load in _LOADS]
             ]
         return LoadReport(model=reply.model, settings=settings, capacity=capacity, levels=levels)
@@ -141,7 +153,7 @@ def _with_repeats(fresh: Iterator[str], share: float) -> Iterator[str]:
         yield chance.choice(WARM_UP) if chance.random() < share else next(fresh)
 
 
-def _level(outcomes: list[Outcome], settings: LoadSettings) -> Level:
+def _level(outcomes: list[Outcome], settings: LoadSettings, memory_mb: float | None) -> Level:
     failures = Counter(outcome.failure for outcome in outcomes if outcome.failure)
     unanswered = failures["late"] + failures["error"]
     good = [outcome for outcome in outcomes if not outcome.failure]
@@ -156,4 +168,5 @@ def _level(outcomes: list[Outcome], settings: LoadSettings) -> Level:
         failures=failures,
         hits=Latency.of(hits) if hits else None,
         misses=Latency.of(misses) if misses else None,
+        memory_mb=memory_mb,
     )

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 from queue import SimpleQueue
 from typing import Any, Self
+
+import httpx
 
 from authgr.ranker.errors import InputError
 
@@ -42,6 +45,12 @@ class ServerProcess:
             if last.startswith("{") and (entry := json.loads(last))["message"].startswith(start):
                 return dict(entry)
         raise InputError(f"the server stopped: {last.removeprefix('authgr: ')}")
+
+    def memory_mb(self) -> float | None:
+        """Resident memory, which the server reports on Linux."""
+        metrics = httpx.get(f"{self.http_url}/metrics", trust_env=False).text
+        found = re.search(r"^process_resident_memory_bytes (.+)", metrics, re.MULTILINE)
+        return float(found[1]) / 1e6 if found else None
 
     def _read(self) -> None:
         assert self.process.stderr

@@ -11,7 +11,7 @@ from authgr.ranker.request import Found, Request
 from authgr.serving.errors import DeadlineError, OverloadError
 from authgr.serving.metrics import Metrics
 
-_HEADROOM = 0.75  # searches differ in cost, so the average one may take this share of the time left
+_HEADROOM = 0.9  # searches differ in cost, so the average one may take this share of the time left
 _SMOOTHING = 0.03  # the weight of the latest search in the average cost
 
 
@@ -20,7 +20,7 @@ class Scheduler:
         self._queue_size = queue_size
         self._metrics = metrics
         self._pending = 0
-        self._cost = 0.0  # engine seconds for a search, at the present batch size
+        self._cost = 0.0  # engine seconds for an answer, at the present batch size
         self._busy = self._charged = 0.0  # engine seconds so far, and those counted into the cost
         self._pass_began: float | None = None
         self._wakeups: SimpleQueue[HostGenerator | None] = SimpleQueue()
@@ -60,9 +60,11 @@ class Scheduler:
     def _settled(self, began: float, future: asyncio.Future[Found]) -> None:
         self._pending -= 1
         spent, self._charged = self._busy - self._charged, self._busy
-        self._cost += _SMOOTHING * (spent - self._cost)
-        if not future.cancelled():  # one quick answer shows that a stall is over
-            self._cost = min(self._cost, 2 * (time.monotonic() - began))
+        # A dropped search adds its time but counts as no answer, so missed deadlines admit fewer.
+        self._cost += _SMOOTHING * spent
+        if not future.cancelled():
+            latency = time.monotonic() - began  # one quick answer shows that a stall is over
+            self._cost = min(self._cost * (1 - _SMOOTHING), 2 * latency)
 
     def _run(self) -> None:
         active: set[HostGenerator] = set()  # a replaced model is let go with its last search

@@ -147,6 +147,8 @@ class HostGenerator:
         return tokens
 
     def _ask(self, job: _Job, worth: float) -> Ask:
+        if job.ticket.request.among is not None:  # it asks for everything at once
+            return Ask(job.query, job.nodes)
         coming = [*job.nodes, *job.space.soon]
         likely = chain(job.space.soon, self._guesses.after(coming, worth))
         return Ask(job.query, job.nodes, likely, self._guesses.after(coming))

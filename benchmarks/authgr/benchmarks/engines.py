@@ -112,7 +112,8 @@ def compare_engines(
     ours = HostGenerator.load(checkpoint, settings)
     runners: dict[str, Runner] = {name: PEERS[name](checkpoint, settings) for name in peers}
     runners = {OURS: runner(ours), EXACT: runner(ours, SearchSettings(search="exact")), **runners}
-    runners[OURS](others)
+    for name in (OURS, EXACT):
+        runners[name](others)
     one_at_a_time(runners, WARM_UP)
     timed = one_at_a_time(runners, queries)
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import torch
 
@@ -18,7 +18,7 @@ from authgr.engines.vllm_engine import VllmEngine
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.deny import DenyList
 from authgr.ranker.dictionary import HostDictionary
-from authgr.ranker.request import Answering, Found, Request, SearchSettings, answer
+from authgr.ranker.request import Answering, Found, Method, Request, SearchSettings, answer
 from authgr.ranker.search import Space
 
 # The chance at which a guess is worth its token. A pass costs little when queries share it.
@@ -42,10 +42,18 @@ class Work(NamedTuple):
 @dataclass(eq=False)
 class _Job:
     ticket: Ticket
+    guesses: Guesses
     space: Space
     search: Answering
     nodes: list[int]  # what the search waits for
     query: Any  # the engine's handle
+
+    def ask(self, worth: float) -> Ask:
+        if self.ticket.request.among is not None:  # it asks for everything at once
+            return Ask(self.query, self.nodes)
+        coming = [*self.nodes, *self.space.soon]
+        likely = chain(self.space.soon, self.guesses.after(coming, worth))
+        return Ask(self.query, self.nodes, likely, self.guesses.after(coming))
 
 
 class HostGenerator:
@@ -56,7 +64,8 @@ class HostGenerator:
         self.engine = engine
         self._search = search
         self._denied = DenyList(checkpoint.denied, checkpoint.hosts)
-        self._guesses = Guesses(checkpoint.hosts.trie, checkpoint.manifest.normaliser)
+        trie, normaliser = checkpoint.hosts.trie, checkpoint.manifest.normaliser
+        self._guesses = {method: Guesses(trie, normaliser) for method in get_args(Method)}
         self._waiting: deque[Ticket] = deque()
         self._open: list[_Job] = []
 
@@ -121,14 +130,15 @@ class HostGenerator:
             normaliser, denied = checkpoint.manifest.normaliser, request.denied or self._denied
             space = Space(checkpoint.hosts.trie, normaliser, denied)
             search = self._search(request, space, checkpoint.hosts)
-            self._open.append(_Job(ticket, space, search, next(search), self.engine.open(prompt)))
+            guesses, nodes = self._guesses[request.settings.search], next(search)
+            self._open.append(_Job(ticket, guesses, space, search, nodes, self.engine.open(prompt)))
         except StopIteration as stop:
             _settle(ticket, stop.value)
         except Exception as error:
             _settle(ticket, error)
 
     def _advance(self, jobs: list[_Job]) -> int:
-        asks = [self._ask(job, _WORTH_ALONE if len(jobs) == 1 else _WORTH_SHARED) for job in jobs]
+        asks = [job.ask(_WORTH_ALONE if len(jobs) == 1 else _WORTH_SHARED) for job in jobs]
         try:
             scores, tokens = self.engine.score(asks)
         except Exception as error:
@@ -140,18 +150,11 @@ class HostGenerator:
             try:
                 job.nodes = job.search.send(own)
             except StopIteration as stop:
-                self._guesses.learn(job.space.consulted)
+                job.guesses.learn(job.space.consulted)
                 self._finish(job, stop.value)
             except Exception as error:
                 self._finish(job, error)
         return tokens
-
-    def _ask(self, job: _Job, worth: float) -> Ask:
-        if job.ticket.request.among is not None:  # it asks for everything at once
-            return Ask(job.query, job.nodes)
-        coming = [*job.nodes, *job.space.soon]
-        likely = chain(job.space.soon, self._guesses.after(coming, worth))
-        return Ask(job.query, job.nodes, likely, self._guesses.after(coming))
 
     def _finish(self, job: _Job, outcome: Found | Exception) -> None:
         _settle(job.ticket, outcome)

@@ -17,6 +17,8 @@ from authgr.ranker.trie import ROOT, Normaliser, TokenTrie
 Scores = Mapping[int, NDArray[np.float32]]  # a node's children's log-probabilities, by node
 Path = tuple[float, int]  # (-log-probability, node), so that paths sort best first
 
+_NEAR = 0.35  # paths this close behind the leaders, in log-probability, tend to join them next
+
 
 class Outcome(NamedTuple):
     leaves: list[Path]  # best first
@@ -106,7 +108,9 @@ def best_first(space: Space, top: int, budget: int) -> Search:
     frontier: list[Path] = [(0.0, ROOT)]
     best_dropped = inf
     while opening := [path for path in frontier[:top] if not space.trie.is_leaf(path[1])]:
-        yield from space.learn([node for _, node in opening], frontier[: top + top // 2])
+        near = frontier[:top][-1][0] + _NEAR
+        hopeful = [path for path in frontier[: 2 * top] if path[0] < near]
+        yield from space.learn([node for _, node in opening], hopeful)
         budget = max(budget - len(opening), 0)
         room = top + budget  # a path further down could not reach the lead within the budget
         frontier = [path for path in frontier if path not in opening]

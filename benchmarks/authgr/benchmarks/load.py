@@ -1,5 +1,6 @@
 """A server under rising load, through gRPC."""
 
+import gc
 import os
 import random
 from collections import Counter
@@ -144,6 +145,7 @@ def load_server(
             ]
         return LoadReport(model=reply.model, settings=settings, capacity=capacity, levels=levels)
 
+    gc.freeze()  # or the generator's own collections would pause it, and make calls look late
     return uvloop.run(run())
 
 

@@ -12,9 +12,9 @@ from authgr.benchmarks.report import Latency, Report, Table, bars, figure
 from authgr.benchmarks.timing import Runner, Timed, is_static, one_at_a_time, runner, throughput
 from authgr.benchmarks.transformers_peer import TransformersPeer
 from authgr.benchmarks.vllm_peer import vllm_peer
-from authgr.engines.devices import pick_device, pick_dtype
 from authgr.engines.generator import HostGenerator
 from authgr.engines.settings import EngineSettings
+from authgr.engines.torch_engine import target_for
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.errors import InputError
 from authgr.ranker.request import SearchSettings
@@ -130,7 +130,8 @@ def compare_engines(
             }
         entries[name] = _entry(timed[name], timed[OURS], rates)
 
-    rivals, device = [entries[name] for name in peers], pick_device(settings.device)
+    rivals = [entries[name] for name in peers]
+    device, dtype, _ = target_for(settings)
     latency = min((entry.latency.p50 for entry in rivals), default=None)
     rate = max((entry.best_throughput for entry in rivals), default=None)
     return EnginesReport(
@@ -138,7 +139,7 @@ def compare_engines(
         normaliser=checkpoint.manifest.normaliser,
         hosts=len(checkpoint.hosts),
         device=str(device),
-        dtype=str(pick_dtype(settings.dtype, device)).removeprefix("torch."),
+        dtype=str(dtype).removeprefix("torch."),
         threads=torch.get_num_threads(),
         static=is_static(ours),
         entries=entries,

@@ -11,7 +11,7 @@ from authgr.engines.devices import pick_device
 from authgr.engines.engine import Ask, Pass
 from authgr.engines.generator import HostGenerator
 from authgr.engines.settings import EngineSettings
-from authgr.engines.vllm_engine import request_for, start_vllm
+from authgr.engines.vllm_engine import RequestPerNode, computed_tokens, start_vllm
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.dictionary import HostDictionary
 from authgr.ranker.request import Answering, Request, answer
@@ -34,11 +34,11 @@ def vllm_peer(checkpoint: Checkpoint, settings: EngineSettings) -> HostGenerator
     return HostGenerator(checkpoint, _Sampling(checkpoint, settings), every_step)
 
 
-class _Sampling:
+class _Sampling(RequestPerNode):
     capacity = 128
 
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
-        self._trie = checkpoint.hosts.trie
+        super().__init__(checkpoint.hosts.trie)
         self._llm = start_vllm(
             checkpoint,
             settings,
@@ -46,25 +46,19 @@ class _Sampling:
             logprobs_mode="processed_logits",
         )
 
-    def open(self, prompt: list[int]) -> list[int]:
-        return prompt
-
-    def release(self, query: list[int]) -> None:
-        """vLLM keeps and evicts its own cache."""
-
     def score(self, asks: Sequence[Ask]) -> Pass:
         from vllm import SamplingParams
 
-        wanted = [(ask.query, node) for ask in asks for node in ask.nodes]
+        nodes = [node for ask in asks for node in ask.nodes]
         one_token = {"max_tokens": 1, "temperature": 0, "logprobs": _LOGPROBS, "detokenize": False}
         outputs = self._llm.generate(
-            [request_for(prompt, self._trie, node) for prompt, node in wanted],
-            [SamplingParams(**one_token, extra_args={"node": node}) for _, node in wanted],
+            self._requests(asks),
+            [SamplingParams(**one_token, extra_args={"node": node}) for node in nodes],
             use_tqdm=False,
         )
         tops = (output.outputs[0].logprobs[0] for output in outputs)
         scores: list[Scores] = [{n: self._spread(n, next(tops)) for n in ask.nodes} for ask in asks]
-        return Pass(scores, sum(len(o.prompt_token_ids) - o.num_cached_tokens for o in outputs))
+        return Pass(scores, computed_tokens(outputs))
 
     def _spread(self, node: int, top: dict[int, Any]) -> NDArray[np.float32]:
         """The best tokens' scores among all the node's children."""

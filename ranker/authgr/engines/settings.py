@@ -7,13 +7,15 @@ from pydantic import BaseModel, Field, PositiveInt
 DType = Literal["auto", "bf16", "bfloat16", "fp32", "float32"]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 
+OPEN_QUERIES = {"cpu": 32, "cuda": 128}  # the default, by kind of device
+
 
 class EngineSettings(BaseModel, frozen=True, extra="forbid"):
     engine: Literal["torch", "vllm"] = "torch"
     device: Device = "auto"
     dtype: DType = "auto"
     threads: PositiveInt | None = None  # CPU threads; by default, one for each core
-    open_queries: PositiveInt | None = None  # searched at once; 32 on a CPU, 128 on a GPU
+    open_queries: PositiveInt | None = None  # searched at once
     pass_tokens: Annotated[int, Field(ge=8)] = 1024  # the most that one forward pass computes
     static_shapes: bool | None = None  # bucketed, compiled passes; the default on a GPU
     tensor_parallel: PositiveInt = 1  # vLLM: the GPUs that share the model

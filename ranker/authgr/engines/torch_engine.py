@@ -20,7 +20,7 @@ from authgr.engines.layer import Target
 from authgr.engines.layout import TILE, Shape, Span
 from authgr.engines.models import load_config, load_model
 from authgr.engines.passes import Passes
-from authgr.engines.settings import EngineSettings
+from authgr.engines.settings import OPEN_QUERIES, EngineSettings
 from authgr.engines.static import StaticPasses, buckets
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.prompt import shared_length
@@ -151,7 +151,7 @@ class TorchEngine:
 
     def _default_capacity(self, decoder: Decoder) -> int:
         if self._device.type == "cpu":
-            return 32
+            return OPEN_QUERIES["cpu"]
         free, _ = torch.cuda.mem_get_info(self._device)
         fitting = free // 3 // (decoder.slot_bytes() * self._lane_size)  # a reload needs room too
-        return max(1, min(128, fitting))
+        return max(1, min(OPEN_QUERIES["cuda"], fitting))

@@ -17,7 +17,7 @@ from authgr.engines.devices import pick_device, pick_dtype
 from authgr.engines.engine import Ask, Pass, read_out
 from authgr.engines.head import Head
 from authgr.engines.models import load_config, output_layer_names
-from authgr.engines.settings import EngineSettings
+from authgr.engines.settings import OPEN_QUERIES, EngineSettings
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.errors import InputError
 from authgr.ranker.trie import TokenTrie
@@ -57,12 +57,34 @@ def start_vllm(checkpoint: Checkpoint, settings: EngineSettings, **options: obje
     )
 
 
-def request_for(prompt: list[int], trie: TokenTrie, node: int) -> dict[str, list[int]]:
-    return {"prompt_token_ids": prompt + [trie.token[step] for step in trie.path(node)]}
+class RequestPerNode:
+    """What any engine over vLLM shares: an open query is only its prompt."""
+
+    def __init__(self, trie: TokenTrie) -> None:
+        self._trie = trie
+
+    def open(self, prompt: list[int]) -> list[int]:
+        return prompt
+
+    def release(self, query: list[int]) -> None:
+        """vLLM keeps and evicts its own cache."""
+
+    def _requests(self, asks: Sequence[Ask]) -> list[dict[str, list[int]]]:
+        trie = self._trie
+        return [
+            {"prompt_token_ids": ask.query + [trie.token[step] for step in trie.path(node)]}
+            for ask in asks
+            for node in ask.nodes
+        ]
 
 
-class VllmEngine:
+def computed_tokens(outputs: Sequence[Any]) -> int:
+    return sum(len(output.prompt_token_ids) - output.num_cached_tokens for output in outputs)
+
+
+class VllmEngine(RequestPerNode):
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
+        super().__init__(checkpoint.hosts.trie)
         config = load_config(checkpoint.path)
         weight = _read_tensor(checkpoint.path, output_layer_names(config))
         pooling = import_vllm().config.PoolerConfig(pooling_type="LAST", use_activation=False)
@@ -72,23 +94,14 @@ class VllmEngine:
         device = pick_device(settings.device)
         weight = weight.to(device, pick_dtype(settings.dtype, device))
         self._head = Head(weight, config, checkpoint.manifest.normaliser)
-        self._trie = checkpoint.hosts.trie
-        self.capacity = settings.open_queries or (32 if device.type == "cpu" else 128)
-
-    def open(self, prompt: list[int]) -> list[int]:
-        return prompt
-
-    def release(self, query: list[int]) -> None:
-        """vLLM keeps and evicts its own cache."""
+        self.capacity = settings.open_queries or OPEN_QUERIES[device.type]
 
     @torch.inference_mode()
     def score(self, asks: Sequence[Ask]) -> Pass:
-        requests = [request_for(ask.query, self._trie, node) for ask in asks for node in ask.nodes]
-        outputs = self._llm.encode(requests, pooling_task="embed", use_tqdm=False)
+        outputs = self._llm.encode(self._requests(asks), pooling_task="embed", use_tqdm=False)
         hidden = torch.stack([output.outputs.data for output in outputs]).to(self._head.weight)
         scores = read_out(self._head, self._trie, hidden, [ask.nodes for ask in asks])
-        tokens = sum(len(output.prompt_token_ids) - output.num_cached_tokens for output in outputs)
-        return Pass(scores, tokens)
+        return Pass(scores, computed_tokens(outputs))
 
 
 def _read_tensor(folder: Path, names: Sequence[str]) -> Tensor:

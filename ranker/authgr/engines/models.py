@@ -1,12 +1,9 @@
 """Loading transformers models: safetensors only, no remote code, and no weight left random."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -15,19 +12,19 @@ from transformers import (
     PreTrainedModel,
     TokenizersBackend,
 )
-from transformers.utils import logging
 
 from authgr.ranker.errors import InputError
+from authgr.ranker.loading import loading
 
 
 def load_config(source: Path | str) -> PreTrainedConfig:
-    with _loading(source):
+    with loading(source):
         config: PreTrainedConfig = AutoConfig.from_pretrained(source, trust_remote_code=False)
     return config
 
 
 def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
-    with _loading(source):
+    with loading(source):
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             source,
             dtype=dtype,
@@ -47,7 +44,7 @@ def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
 def load_tokenizer(source: Path | str) -> TokenizersBackend:
     if Path(source).is_dir() and not any(Path(source).glob("tokenizer*")):
         raise InputError(f"{source} has no tokenizer.json; save the tokenizer beside the model")
-    with _loading(source):
+    with loading(source):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     if not isinstance(tokenizer, TokenizersBackend) or tokenizer.eos_token_id is None:
         raise InputError(f"{source} needs a tokenizer.json, and an end token (eos_token)")
@@ -63,25 +60,3 @@ def output_layer_names(config: PreTrainedConfig) -> list[str]:
         raise InputError(f"a {config.model_type} model's output layer has a bias; ours has none")
     parameters = model.named_parameters(remove_duplicate=False)
     return [name for name, parameter in parameters if parameter is layer.weight]
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep transformers' progress bars out of a command's output."""
-    shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if shown:
-            logging.enable_progress_bar()
-
-
-@contextmanager
-def _loading(source: Path | str) -> Iterator[None]:
-    try:
-        with quietly():
-            yield
-    except (OSError, SafetensorError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load the model {source}: {cause}") from error

@@ -8,11 +8,12 @@ from typing import Self
 import torch
 from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
 
-from authgr.engines.models import load_model, load_tokenizer, quietly
+from authgr.engines.models import load_model, load_tokenizer
 from authgr.ranker import manifest
 from authgr.ranker.checkpoint import Checkpoint, plain, writing
 from authgr.ranker.dictionary import HostDictionary
 from authgr.ranker.errors import InputError
+from authgr.ranker.loading import quietly
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.prompt import DEFAULT_TEMPLATE, QUERY_TOKENS, Prompt
 

@@ -5,7 +5,21 @@ import sys
 
 import typer
 
-from authgr.cli import bench, demo, generate, pack, rank, serve, train
+from authgr.cli import (
+    bench,
+    demo,
+    evaluate,
+    experiment,
+    generate,
+    pack,
+    prepare,
+    rank,
+    replay,
+    score,
+    serve,
+    sheet,
+    train,
+)
 from authgr.ranker.errors import InputError
 
 app = typer.Typer(
@@ -16,9 +30,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, serve.serve, rank.rank, generate.generate, pack.pack):
-    app.command()(command)
+for name, command in {
+    "demo": demo.demo,
+    "prepare": prepare.prepare,
+    "score": score.score,
+    "pack": pack.pack,
+    "generate": generate.generate,
+    "serve": serve.serve,
+    "rank": rank.rank,
+    "eval": evaluate.evaluate,
+    "replay": replay.replay,
+    "experiment": experiment.experiment,
+}.items():
+    app.command(name)(command)
 app.add_typer(train.app, name="train")
+app.add_typer(sheet.app, name="sheet")
 app.add_typer(bench.app, name="bench")
 
 

@@ -1,29 +1,20 @@
-"""`authgr bench`"""
+"""The benchmarks of serving: `authgr bench engines|serve|calls|hosts|sizes`"""
 
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from authgr.cli import options
-from authgr.cli.display import note, table
+from authgr.cli.bench.output import RUNS, Out, show
 from authgr.ranker.errors import InputError
 
-if TYPE_CHECKING:
-    from authgr.benchmarks.report import Report
-
-app = Typer(help="Measure speed. Each benchmark writes JSON and a plot.", no_args_is_help=True)
-
-Out = Annotated[Path, Option(metavar="DIR", help="Where the JSON and the plot go.")]
 Queries = Annotated[
     Path | None, Option(metavar="FILE", help="One query a line.  [default: the demo's]")
 ]
 Count = Annotated[int | None, Option(metavar="N", min=1, help="How many of the queries to time.")]
-RUNS = Path("runs")
 
 
-@app.command()
 def engines(
     model: options.Model,
     queries: Queries = None,
@@ -58,14 +49,13 @@ def engines(
     peers = [name for name in peer or filter(find_spec, PEERS) if name != "none"]
     texts = _queries(queries, encoding)
     timed, others = texts[:count], texts[count:][:64]
-    _show(
+    show(
         compare_engines(Checkpoint.open(model), timed, others, settings, peers, batch or ()),
         out,
         "engines",
     )
 
 
-@app.command()
 def serve(
     model: Annotated[Path | None, Option(metavar="DIR", help="Start a server with this.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Or use this one.")] = None,
@@ -105,18 +95,16 @@ def serve(
         report = load_server(address, _queries(queries, encoding), settings)
     else:
         raise InputError("give either --model DIR or --address HOST:PORT")
-    _show(report, out, "serve")
+    show(report, out, "serve")
 
 
-@app.command()
 def calls(model: options.Model, out: Out = RUNS) -> None:
     """A cached Rank through each interface, with 10 to 10,000 candidates."""
     from authgr.benchmarks.calls import time_calls
 
-    _show(time_calls(model), out, "calls")
+    show(time_calls(model), out, "calls")
 
 
-@app.command()
 def hosts(
     base: options.Base,
     hosts: Annotated[Path, Option(metavar="FILE", help="One host a line.")],
@@ -131,10 +119,9 @@ def hosts(
     from authgr.data.lists import read_hosts
 
     names, texts = read_hosts(hosts, encoding).hosts, _queries(queries, encoding)[:count]
-    _show(time_host_lists(base, names, grow_to, texts), out, "hosts")
+    show(time_host_lists(base, names, grow_to, texts), out, "hosts")
 
 
-@app.command()
 def sizes(
     model: Annotated[list[Path] | None, Option(metavar="DIR", help="Repeatable.")] = None,
     shape: Annotated[list[str] | None, Option(metavar="3b|14b", help="[default: both]")] = None,
@@ -167,7 +154,7 @@ def sizes(
         if record:
             recording = Recording.of(Checkpoint.open(record), texts[:count], settings)
         report = compare_shapes(shape or [*SHAPES], recording, count, settings)
-    _show(report, out, "sizes")
+    show(report, out, "sizes")
     if (
         target.static
         and settings.engine == "torch"
@@ -188,11 +175,3 @@ def _queries(path: Path | None, encoding: str) -> list[str]:
         *dict.fromkeys(read_queries(path, encoding) if path else read_pairs(demo.TRAIN).weights)
     ]
     return Random(0).sample(texts, len(texts))
-
-
-def _show(report: "Report", out: Path, name: str) -> None:
-    for title, header, rows in report.tables():
-        table(title, header, rows)
-    stem = out / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    report.save(stem)
-    note(f"wrote {stem}.json and {stem}.png")

@@ -1,0 +1,18 @@
+"""`authgr bench`"""
+
+from typer import Typer
+
+from authgr.cli.bench import prepare, score, serving, train
+
+app = Typer(help="Measure speed. Each benchmark writes JSON and a plot.", no_args_is_help=True)
+for command in (
+    serving.engines,
+    serving.serve,
+    serving.calls,
+    serving.hosts,
+    serving.sizes,
+    prepare.prepare,
+    score.score,
+    train.train,
+):
+    app.command()(command)

@@ -1,0 +1,23 @@
+"""Where a benchmark's report goes."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from authgr.cli.display import note, table
+
+if TYPE_CHECKING:
+    from authgr.benchmarks.report import Report
+
+Out = Annotated[Path, Option(metavar="DIR", help="Where the JSON and the plot go.")]
+RUNS = Path("runs")
+
+
+def show(report: "Report", out: Path, name: str) -> None:
+    for title, header, rows in report.tables():
+        table(title, header, rows)
+    stem = out / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    report.save(stem)
+    note(f"wrote {stem}.json and {stem}.png")

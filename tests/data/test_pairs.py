@@ -1,6 +1,6 @@
 import pytest
 
-from authgr.data.pairs import read_pairs
+from authgr.data.pairs import open_documents, open_pairs, open_queries, read_pairs
 from authgr.ranker.errors import InputError
 
 HEADER = "query\turl\tclicks\n"
@@ -47,3 +47,47 @@ def test_a_json_fraction_is_not_ambiguous(write):
 def test_a_table_with_no_usable_row_is_refused_with_the_reasons(write, rows, reason):
     with pytest.raises(InputError, match=f"no usable row .{reason}"):
         read_pairs(write(HEADER + rows))
+
+
+def test_a_raw_log_counts_every_row_as_a_click(write):
+    path = write("query,url\nflu,cdc.gov/a\nFlu,cdc.gov/a\nflu,cdc.gov/b\nflu,who.int\n")
+    assert read_pairs(path).weights == {"flu": {"cdc.gov": 3, "who.int": 1}}
+
+
+def test_the_stream_gives_each_query_once_in_an_order_that_the_files_does_not_change(write):
+    rows = [f"Q{n % 3000}\th{n % 7}.org\t{n % 5}\n" for n in range(9000)]
+    whole = read_pairs(path := write(HEADER + "".join(rows)))
+    with open_pairs(path) as pairs, open_pairs(write(HEADER + "".join(rows[::-1]), "b")) as other:
+        assert (dict(pairs), pairs.rows, pairs.dropped) == (whole.weights, 9000, whole.dropped)
+        assert list(pairs) == list(other) != sorted(pairs)
+        assert len(list(pairs)) == len(whole.weights)
+        with open_queries(path) as queries:
+            assert [q for q in queries if q in whole.weights] == [query for query, _ in pairs]
+
+
+def test_queries_are_distinct_normalised_and_not_empty(write):
+    with open_queries(write("n,query\n1,Flu\n2,flu \n3,\u2028\n4,tax\n")) as queries:
+        assert sorted(queries) == ["flu", "tax"]
+
+
+def test_documents_keep_their_url_and_text_and_are_counted_once(write):
+    path = write("query,url,title\nFlu,http://cdc.gov/A,Shots\nflu,cdc.gov,\n,cdc.gov,x\n")
+    with open_documents(path) as documents:
+        assert list(documents) == list(documents) == [("flu", "http://cdc.gov/A", "Shots", "")]
+        assert (documents.rows, documents.dropped) == (3, {"empty query": 1, "no text": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("query,url\na,a.org\n", "no title or body"), ("query,url,body\na,a.org,\n", "no text: 1")],
+)
+def test_documents_need_some_text(write, text, message):
+    with pytest.raises(InputError, match=message), open_documents(write(text)) as documents:
+        list(documents)
+
+
+@pytest.mark.parametrize("good", [1, 300_000])
+def test_a_malformed_row_is_named_however_late_it_comes(write, good):
+    path = write(HEADER + "a\ta.org\t1\n" * good + "short\n")
+    with pytest.raises(InputError, match=f"row {good + 2}: 'short' does not have"):
+        read_pairs(path)

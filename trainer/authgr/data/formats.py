@@ -14,10 +14,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from duckdb import DuckDBPyConnection
-
 from authgr.data.files import decode_lines, is_parquet, open_bytes
-from authgr.data.headers import HEADER_WITHIN, find_header
+from authgr.data.headers import HEADER_WITHIN, Header, Wanted, find_header
+from authgr.data.scratch import Database, literal
 from authgr.ranker.errors import InputError
 
 NESTED = "holds a list or a record; give each value its own row"
@@ -32,7 +31,7 @@ class Source:
 
 
 def stage(
-    database: DuckDBPyConnection, path: Path, copy: Path, required: Sequence[str], encoding: str
+    database: Database, path: Path, copy: Path, wanted: Wanted, header: Sequence[str], encoding: str
 ) -> Source:
     """Write the table to `copy`, unzipped and in UTF-8, and say how to read it there."""
     with open_bytes(path) as stream:
@@ -46,7 +45,8 @@ def stage(
             raise InputError(f"{path} is empty; it needs a header and rows")
         if is_json(head):
             return _json_lines(database, path, chain(head, lines), copy)
-        return _delimited(path, chain(head, lines), copy, required)
+        found, number = find_header(path, head, wanted, header)
+        return _delimited(found, number, chain(head[number:], lines), copy)
 
 
 def is_json(head: Sequence[str]) -> bool:
@@ -54,8 +54,7 @@ def is_json(head: Sequence[str]) -> bool:
     return re.match(r"\s*\[?\s*\{", "".join(head)) is not None
 
 
-def _delimited(path: Path, lines: Iterator[str], copy: Path, required: Sequence[str]) -> Source:
-    header, number = find_header(path, lines, required)
+def _delimited(header: Header, number: int, lines: Iterator[str], copy: Path) -> Source:
     # Titles, headers and empty rows are blanked, not removed, so that errors count them.
     padding = f" \t{header.separator}"
     body = (line if line.strip(padding) and line != header.line else "" for line in lines)
@@ -65,9 +64,7 @@ def _delimited(path: Path, lines: Iterator[str], copy: Path, required: Sequence[
     return Source(scan, header.names, cells, typed=False)
 
 
-def _json_lines(
-    database: DuckDBPyConnection, path: Path, lines: Iterator[str], copy: Path
-) -> Source:
+def _json_lines(database: Database, path: Path, lines: Iterator[str], copy: Path) -> Source:
     # Numbered here because the errors of DuckDB's own JSON reader name the wrong line.
     _write(copy, (f"{n}\x1f{line}" if line.strip() else "" for n, line in enumerate(lines, 1)))
     scan = _read_csv(copy, ["number", "line"], separator="\x1f", quote="")
@@ -81,14 +78,14 @@ def _json_lines(
     names = sorted(key for (key,) in keys)
     cells = []
     for name in names:
-        member = f"line, {_literal('/' + name)}"
+        member = "line, " + literal("/" + name.replace("~", "~0").replace("/", "~1"))
         nested = f"json_type({member}) IN ('ARRAY', 'OBJECT')"
         cells.append(_scalar(name, f"json_extract_string({member})", nested))
     return Source(scan, names, cells, typed=True)
 
 
-def _parquet(database: DuckDBPyConnection, copy: Path) -> Source:
-    scan = f"read_parquet({_literal(copy)}, binary_as_string = true, hive_partitioning = false)"
+def _parquet(database: Database, copy: Path) -> Source:
+    scan = f"read_parquet({literal(copy)}, binary_as_string = true, hive_partitioning = false)"
     names = database.sql(f"FROM {scan}").columns
     cells = [
         _scalar(name, f"#{at}", nested=f"typeof(#{at}) SIMILAR TO '(STRUCT|MAP).*|.*]'")
@@ -99,7 +96,7 @@ def _parquet(database: DuckDBPyConnection, copy: Path) -> Source:
 
 def _read_csv(copy: Path, columns: Sequence[str], separator: str, quote: str) -> str:
     return f"""read_csv(
-        {_literal(copy)}, columns = {dict.fromkeys(columns, "VARCHAR")},
+        {literal(copy)}, columns = {dict.fromkeys(columns, "VARCHAR")},
         delim = '{separator}', quote = '{quote}', escape = '{quote}', comment = '',
         header = false, auto_detect = false, strict_mode = true, hive_partitioning = false
     )"""
@@ -107,7 +104,7 @@ def _read_csv(copy: Path, columns: Sequence[str], separator: str, quote: str) ->
 
 def _scalar(name: str, value: str, nested: str) -> str:
     """SQL for a value, which refuses a list or a record rather than spell it as text."""
-    problem = _literal(f"column {name!r} {NESTED}")
+    problem = literal(f"column {name!r} {NESTED}")
     return f"CASE WHEN {nested} THEN error({problem}) ELSE {value} END"
 
 
@@ -125,7 +122,3 @@ def _create(copy: Path) -> Iterator[BinaryIO]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise InputError(f"no room for {copy}; set TMPDIR to a folder on a larger disk") from None
-
-
-def _literal(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"

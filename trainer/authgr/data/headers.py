@@ -1,9 +1,9 @@
 """Finding a table's columns by name, whatever their case or padding."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from authgr.ranker.errors import InputError
@@ -11,6 +11,28 @@ from authgr.ranker.errors import InputError
 HEADER_WITHIN = 100  # lines
 
 _QUOTES = {"\t": "", ",": '"', ";": '"'}  # by separator; in TSV a quote is plain text
+_PUBLISHED_WITHOUT_HEADER = {  # by the look of a row
+    r"\d+\t.*\tD\d+\thttp.*": ("id", "query", "document", "url"),  # ORCAS
+    r"D\d+\thttp.*\t.*\t.*": ("document", "url", "title", "body"),  # its pages, from MS MARCO
+}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to find. `spelt` has the names to try for those that a file calls otherwise."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    spelt: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def spellings(self, column: str) -> list[str]:
+        return [fold_name(name) for name in self.spelt.get(column, [column])]
+
+    def find(self, column: str, names: Sequence[str]) -> str | None:
+        return next((name for name in self.spellings(column) if name in names), None)
+
+    def describe(self, columns: Sequence[str], joiner: str) -> str:
+        return joiner.join("/".join(self.spellings(column)) for column in columns)
 
 
 @dataclass(frozen=True)
@@ -27,47 +49,60 @@ class Header:
     @property
     def names(self) -> list[str]:
         if not self.quote:
-            return [_fold(name) for name in self.line.split(self.separator)]
+            return [fold_name(name) for name in self.line.split(self.separator)]
         line = self.line[: csv.field_size_limit()]
         names = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
-        return [_fold(name) for name in names]
+        return [fold_name(name) for name in names]
 
 
-def as_header(line: str, required: Sequence[str]) -> Header | None:
+def as_header(line: str, wanted: Wanted) -> Header | None:
     """The line as a header, if some separator splits it into the required names."""
-    headers = (Header(line, separator) for separator in _QUOTES)
-    return next((header for header in headers if set(required) <= set(header.names)), None)
+    for separator in _QUOTES:
+        names = (header := Header(line, separator)).names
+        if all(wanted.find(column, names) for column in wanted.required):
+            return header
+    return None
 
 
-def find_header(path: Path, lines: Iterator[str], required: Sequence[str]) -> tuple[Header, int]:
-    """Consume the lines up to the header, and give it with its line number."""
-    seen = []
-    for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
-        if header := as_header(line, required):
+def find_header(
+    path: Path, head: Sequence[str], wanted: Wanted, given: Sequence[str]
+) -> tuple[Header, int]:
+    """The header and its line number. That is 0 if the file has none and its layout is known."""
+    for number, line in enumerate(head, 1):
+        if header := as_header(line, wanted):
             return header, number
-        seen.append(line)
-    closest = max(seen, key=lambda line: (sum(n in line.lower() for n in required), bool(line)))
+    first = next(filter(str.strip, head))
+    known = [names for row, names in _PUBLISHED_WITHOUT_HEADER.items() if re.fullmatch(row, first)]
+    for names in (given, *known):
+        for separator in _QUOTES:
+            if len(Header(first, separator).names) == len(names):
+                return Header(separator.join(names), separator), 0
+    if given:
+        raise InputError(f"{path}: {first[:80]!r} does not have the {len(given)} cells of --header")
+    words = [name for column in wanted.required for name in wanted.spellings(column)]
+    closest = max(head, key=lambda line: (sum(word in line.lower() for word in words), bool(line)))
     raise InputError(
-        f"{path}: no header names {' and '.join(required)} (line {seen.index(closest) + 1} is "
-        f"{closest[:80]!r}); add one, separated by commas, semicolons, or tabs without quotes"
+        f"{path}: no header names {wanted.describe(wanted.required, ' and ')} "
+        f"(line {head.index(closest) + 1} is {closest[:80]!r}); "
+        "add one, separated by commas, semicolons, or tabs without quotes"
     )
 
 
-def locate(
-    path: Path, names: Sequence[str], required: Sequence[str], optional: Sequence[str]
-) -> dict[str, int]:
+def locate(path: Path, names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     """The place among `names` of each column that is asked for and present."""
-    folded = [_fold(name) for name in names]
-    places = {name: folded.index(name) for name in (*required, *optional) if name in folded}
-    missing = [name for name in required if name not in places]
+    folded = [fold_name(name) for name in names]
+    places = {}
+    for column in (*wanted.required, *wanted.optional):
+        if name := wanted.find(column, folded):
+            if folded.count(name) > 1:
+                raise InputError(f"{path} has two columns named {name}; rename or remove one")
+            places[column] = folded.index(name)
+    missing = [column for column in wanted.required if column not in places]
     if missing or not places:
-        wanted = " or ".join(missing or optional)
-        raise InputError(f"{path} has no {wanted} column among {names!r:.200}; add or rename one")
-    for name in places:
-        if folded.count(name) > 1:
-            raise InputError(f"{path} has two columns named {name}; rename or remove one")
+        lacks = wanted.describe(missing or wanted.optional, " or ")
+        raise InputError(f"{path} has no {lacks} column among {names!r:.200}; add or rename one")
     return places
 
 
-def _fold(name: str) -> str:
+def fold_name(name: str) -> str:
     return name.strip().casefold()

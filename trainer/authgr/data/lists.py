@@ -8,7 +8,7 @@ from pathlib import Path
 
 from authgr.data.files import decode_lines, is_parquet, open_bytes
 from authgr.data.formats import is_json
-from authgr.data.headers import HEADER_WITHIN, as_header
+from authgr.data.headers import HEADER_WITHIN, Wanted, as_header
 from authgr.data.tables import open_table
 from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
@@ -92,7 +92,8 @@ def _header_column(head: Iterable[str]) -> list[str]:
     for line in head:
         for column in _HOST_COLUMNS:
             # Below hosts, a lone `host` is a stray word: as a header it would make titles of them.
-            if (header := as_header(line, [column])) and (len(header.names) > 1 or not below_hosts):
+            header = as_header(line, Wanted([column]))
+            if header and (len(header.names) > 1 or not below_hosts):
                 return [column]
         below_hosts = below_hosts or host_of(line) is not None
     return []

@@ -1,17 +1,25 @@
-"""Training tables: which hosts each query led to, and how often."""
+"""Training tables: which hosts each query led to, and how often. The readers stream from disk."""
 
-import re
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
-from authgr.data.numerals import parse_number
-from authgr.data.tables import Row, Table, open_table
+from authgr.data.folding import Tally, fold
+from authgr.data.log import Log, pairs_sql
+from authgr.data.scratch import open_scratch, stream
+from authgr.data.tables import Table, open_table
 from authgr.ranker.errors import InputError
-from authgr.ranker.hosts import host_of
-from authgr.ranker.prompt import normalise
 
-_THOUSANDS_OR_FRACTION = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
+Item = TypeVar("Item")
+
+_MEMORY_MB = 160
+_MEMORY_MB_WITH_TEXT = 1000  # a ceiling that only long pages reach: nothing is kept
+_SCRAMBLED = "md5_number_lower(query), query"
 
 
 @dataclass(frozen=True)
@@ -21,37 +29,113 @@ class Pairs:
     dropped: Counter[str]  # by reason
 
 
+class Document(NamedTuple):
+    query: str  # normalised
+    url: str
+    title: str  # this or the body may be empty
+    body: str
+
+
+@dataclass(frozen=True)
+class Stream(Generic[Item]):
+    """It can be iterated any number of times while it is open, always in the same order."""
+
+    _items: Callable[[], Iterator[Item]]
+    _tally: Tally
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._items()
+
+    @property
+    def rows(self) -> int:
+        return self._tally.rows
+
+    @property
+    def dropped(self) -> Counter[str]:
+        return self._tally.dropped
+
+
 def read_pairs(path: Path, encoding: str = "utf-8") -> Pairs:
-    """Sum `clicks` by `query` and `url`'s host. With no such column each distinct pair weighs 1."""
+    """Sum `clicks` by `query` and `url`'s host, in memory."""
     weights: dict[str, dict[str, float]] = {}
-    dropped: Counter[str] = Counter()
-    rows = 0
-    with open_table(path, ["query", "url"], ["clicks"], encoding) as table:
-        for row in table.rows():
-            rows += 1
-            if not (query := normalise(row.cells["query"])):
-                dropped["empty query"] += 1
-            elif not (host := host_of(row.cells["url"])):
-                dropped["no host"] += 1
-            elif "clicks" not in row.cells:
-                weights.setdefault(query, {})[host] = 1.0
-            elif clicks := _clicks(table, row):
-                hosts = weights.setdefault(query, {})
-                hosts[host] = hosts.get(host, 0.0) + clicks
-            else:
-                dropped["zero clicks"] += 1
-    if not weights:
-        reasons = ", ".join(f"{reason}: {count}" for reason, count in dropped.items()) or "no rows"
-        raise InputError(f"{path} has no usable row ({reasons}); each needs a query and a web URL")
-    return Pairs(weights, rows, dropped)
+    with _summed(path, encoding) as log:
+        for query, host, clicks, _ in stream(log.database, "FROM pairs ORDER BY place"):
+            weights.setdefault(query, {})[host] = clicks
+    return Pairs(weights, log.tally.rows, log.tally.dropped)
 
 
-def _clicks(table: Table, row: Row) -> float:
-    text = row.cells["clicks"]
-    if not table.typed and _THOUSANDS_OR_FRACTION.fullmatch(text):
-        whole, fraction = text[:-4], text[-3:]
-        fix = f"write {whole}{fraction} or {whole}.{fraction}0"
-        raise table.error(row, "clicks", f"could be thousands or a fraction; {fix}")
-    if (clicks := parse_number(text)) is None or clicks < 0:
-        raise table.error(row, "clicks", "is not a count; write 0 or more, in plain digits")
-    return clicks
+@contextmanager
+def open_pairs(
+    path: Path, encoding: str = "utf-8"
+) -> Iterator[Stream[tuple[str, dict[str, float]]]]:
+    """Each query once with its hosts' weights. The order is that of a hash of the query."""
+
+    def queries() -> Iterator[tuple[str, dict[str, float]]]:
+        pairs = stream(log.database, f"FROM pairs ORDER BY {_SCRAMBLED}, place")
+        for query, group in groupby(pairs, itemgetter(0)):
+            yield query, {host: clicks for _, host, clicks, _ in group}
+
+    with _summed(path, encoding) as log:
+        yield Stream(queries, log.tally)
+
+
+@contextmanager
+def open_queries(path: Path, encoding: str = "utf-8") -> Iterator[Stream[str]]:
+    """The distinct queries of any table with a `query` column, in the order of `open_pairs`."""
+    with _load(path, ["query"], [], encoding, needs="a query") as log:
+        distinct = f"SELECT query FROM rows GROUP BY query ORDER BY {_SCRAMBLED}"
+        yield Stream(lambda: map(itemgetter(0), stream(log.database, distinct)), log.tally)
+
+
+@contextmanager
+def open_documents(path: Path, encoding: str = "utf-8") -> Iterator[Stream[Document]]:
+    """The rows that have a `title` or a `body`, in file order. They are counted as they pass."""
+    tally = Tally()
+
+    def documents() -> Iterator[Document]:
+        tally.rows, tally.dropped = 0, Counter()
+        for batch in fold(table, tally):
+            for row in batch.to_pylist():
+                title, body = row.get("title", ""), row.get("body", "")
+                if title or body:
+                    yield Document(row["query"], row["url"], title, body)
+                else:
+                    tally.drop("no text", 1)
+        _require_rows(path, tally, "a query, a web URL, and a title or a body")
+
+    with (
+        open_scratch(_MEMORY_MB_WITH_TEXT) as database,
+        open_table(path, ["query", "url"], ["title", "body"], encoding, database=database) as table,
+    ):
+        require_text(table)
+        yield Stream(documents, tally)
+
+
+def require_text(table: Table) -> None:
+    if not table.columns.keys() & {"title", "body"}:
+        raise InputError(f"{table.path} has no title or body column; add or rename one")
+
+
+@contextmanager
+def _summed(path: Path, encoding: str) -> Iterator[Log]:
+    with _load(path, ["query", "url"], ["clicks"], encoding, "a query and a web URL") as log:
+        log.database.execute(f"CREATE TABLE pairs AS {pairs_sql('rows', log.row_meaning())}")
+        log.database.execute("DROP TABLE rows")
+        yield log
+
+
+@contextmanager
+def _load(
+    path: Path, required: list[str], optional: list[str], encoding: str, needs: str
+) -> Iterator[Log]:
+    with open_scratch(_MEMORY_MB) as database:
+        log = Log(database)
+        with open_table(path, required, optional, encoding, database=database) as table:
+            log.add(table)
+        _require_rows(path, log.tally, needs)
+        yield log
+
+
+def _require_rows(path: Path, tally: Tally, needs: str) -> None:
+    if not tally.kept:
+        raise InputError(f"{path} has no usable row ({tally.reasons}); each needs {needs}")

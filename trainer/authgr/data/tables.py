@@ -1,20 +1,23 @@
 """The one table reader: CSV, TSV, JSON Lines and Parquet, gzipped or not."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import duckdb
 
 from authgr.data.formats import NESTED, Source, stage
-from authgr.data.headers import locate
+from authgr.data.headers import Wanted, fold_name, locate
+from authgr.data.scratch import Database, is_out_of_room, open_scratch, stream
 from authgr.ranker.errors import InputError
 
-_BATCH = 10_000  # rows
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _FAULTS_OF_THE_FILE = (duckdb.Error, duckdb.InvalidInputException, duckdb.IOException)
 
 
@@ -29,9 +32,11 @@ class Table:
     """The columns that were asked for and found, as trimmed text that is never NULL."""
 
     path: Path
-    database: duckdb.DuckDBPyConnection
+    database: Database
     sql: str
     typed: bool  # JSON and Parquet spell numbers one way, whatever the writer's locale
+    columns: dict[str, str]  # our name -> the file's, in lower case
+    ignored: list[str]  # the file's other columns
 
     @property
     def relation(self) -> duckdb.DuckDBPyRelation:
@@ -39,11 +44,15 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         """Stream the rows in the file's order."""
-        columns = self.relation.columns
-        result = self.database.cursor().execute(self.sql)
-        batches = iter(lambda: result.fetchmany(_BATCH), [])
-        for number, cells in enumerate(chain.from_iterable(batches), 1):
-            yield Row(number, dict(zip(columns, cells, strict=True)))
+        for number, cells in enumerate(stream(self.database, self.sql), 1):
+            yield Row(number, dict(zip(self.columns, cells, strict=True)))
+
+    def batches(self, size: int) -> Iterator["pa.RecordBatch"]:
+        """The same rows, a column at a time."""
+        try:
+            yield from self.database.cursor().sql(self.sql).to_arrow_reader(size)
+        except OSError as error:  # what Arrow makes of DuckDB's errors
+            raise duckdb.Error(str(error)) from None
 
     def error(self, row: Row, column: str, problem: str) -> InputError:
         value = row.cells[column][:80]
@@ -52,31 +61,47 @@ class Table:
 
 @contextmanager
 def open_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), encoding: str = "utf-8"
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    encoding: str = "utf-8",
+    *,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    header: Sequence[str] = (),
+    database: Database | None = None,
 ) -> Iterator[Table]:
     """Open a table by its lower-case column names, less the rows where all of them are empty.
 
+    `columns` maps our name to the file's, which must then be there, or to a list of names to try.
+    `header` names the cells of a CSV or TSV file that has no header of its own.
     Rows are parsed lazily: a malformed one raises `InputError` from the `with` block that reads it.
     """
-    with TemporaryDirectory(prefix="authgr-") as folder, _connect(folder) as database:
+    wanted = _wanted(required, optional, columns or {})
+    with (
+        TemporaryDirectory(prefix="authgr-") as folder,
+        nullcontext(database) if database else open_scratch() as database,
+    ):
         copy = Path(folder, "table")
         try:
-            source = stage(database, path, copy, required, encoding)
-            places = locate(path, source.names, required, optional)
-            yield Table(path, database, _select(source, places), source.typed)
+            source = stage(database, path, copy, wanted, header, encoding)
+            places = locate(path, source.names, wanted)
+            found = {column: fold_name(source.names[at]) for column, at in places.items()}
+            ignored = [name for at, name in enumerate(source.names) if at not in places.values()]
+            yield Table(path, database, _select(source, places), source.typed, found, ignored)
         except duckdb.Error as error:
-            if type(error) not in _FAULTS_OF_THE_FILE:
+            if type(error) not in _FAULTS_OF_THE_FILE or is_out_of_room(error):
                 raise
             raise _explain(path, str(error).replace(str(copy), str(path))) from None
 
 
-def _connect(folder: str) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": folder,
-        }
+def _wanted(
+    required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str | Sequence[str]]
+) -> Wanted:
+    named = [column for column in optional if isinstance(columns.get(column), str)]
+    return Wanted(
+        required=[*required, *named],
+        optional=[column for column in optional if column not in named],
+        spelt={ours: [name] if isinstance(name, str) else name for ours, name in columns.items()},
     )
 
 

@@ -1,0 +1,114 @@
+"""From a table's cells to normalised queries, folded hosts and numbers, a batch at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from authgr.data.numerals import parse_number
+from authgr.data.tables import Row, Table
+from authgr.ranker.hosts import host_of
+from authgr.ranker.prompt import normalise
+
+_BATCH = 65_536  # rows
+_BATCH_WITH_TEXT = 2048
+_MOST_CLICKS = 1e15  # so that no sum overflows
+_THOUSANDS_OR_FRACTION = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass
+class Tally:
+    rows: int = 0  # used or dropped
+    dropped: Counter[str] = field(default_factory=Counter)  # by reason
+
+    def drop(self, reason: str, count: int) -> None:
+        if count:
+            self.dropped[reason] += count
+
+    @property
+    def kept(self) -> int:
+        return self.rows - self.dropped.total()
+
+    @property
+    def reasons(self) -> str:
+        return ", ".join(f"{why}: {count:,}" for why, count in self.dropped.items()) or "no rows"
+
+
+def fold(table: Table, tally: Tally) -> Iterator[pa.RecordBatch]:
+    """The table's usable rows, in order. The others are counted.
+
+    Of the columns that the table has, `query` and `topic` are normalised, `clicks` and `relevance`
+    become numbers, and `url` gains a `host`. `place` numbers the rows of all tables in one tally.
+    """
+    before = tally.rows
+    for batch in table.batches(_BATCH_WITH_TEXT if "body" in table.columns else _BATCH):
+        places = pa.array(np.arange(tally.rows, tally.rows + len(batch)))
+        tally.rows += len(batch)
+        batch = batch.append_column("place", places)
+        if "query" in table.columns:
+            batch = _put(batch, "query", _map(normalise, batch["query"]))
+            batch = _keep(batch, pc.not_equal(batch["query"], ""), tally, "empty query")
+        if "url" in table.columns:
+            batch = batch.append_column("host", _map(host_of, batch["url"]))
+            batch = _keep(batch, batch["host"].is_valid(), tally, "no host")
+        if "clicks" in table.columns:
+            batch = _put(batch, "clicks", _numbers(table, batch, "clicks", _clicks, before))
+            batch = _keep(batch, pc.greater(batch["clicks"], 0), tally, "zero clicks")
+        if "relevance" in table.columns:
+            batch = _put(batch, "relevance", _numbers(table, batch, "relevance", _score, before))
+        if "topic" in table.columns:
+            batch = _put(batch, "topic", _map(normalise, batch["topic"]))
+        yield batch
+
+
+def _map(function: Callable[[str], object], texts: pa.Array, kind: str = "string") -> pa.Array:
+    """Logs repeat themselves, so the function is called once for each distinct text."""
+    coded = texts.dictionary_encode()
+    return pa.array(list(map(function, coded.dictionary.to_pylist())), kind).take(coded.indices)
+
+
+def _put(batch: pa.RecordBatch, column: str, values: pa.Array) -> pa.RecordBatch:
+    return batch.drop_columns([column]).append_column(column, values)
+
+
+def _keep(batch: pa.RecordBatch, good: pa.Array, tally: Tally, reason: str) -> pa.RecordBatch:
+    tally.drop(reason, good.false_count)
+    return batch.filter(good) if good.false_count else batch
+
+
+def _numbers(
+    table: Table,
+    batch: pa.RecordBatch,
+    column: str,
+    parse: Callable[[str, bool], float | None],
+    before: int,
+) -> pa.Array:
+    def number(text: str) -> float | None:
+        try:
+            return parse(text, table.typed)
+        except ValueError as problem:
+            place = batch["place"][batch[column].index(text).as_py()].as_py()
+            row = Row(place - before + 1, {column: text})
+            raise table.error(row, column, str(problem)) from None
+
+    return _map(number, batch[column], "double")
+
+
+def _clicks(text: str, typed: bool) -> float:
+    if not typed and _THOUSANDS_OR_FRACTION.fullmatch(text):
+        whole, fraction = text[:-4], text[-3:]
+        fix = f"write {whole}{fraction} or {whole}.{fraction}0"
+        raise ValueError(f"could be thousands or a fraction; {fix}")
+    if (clicks := parse_number(text)) is None or not 0 <= clicks <= _MOST_CLICKS:
+        raise ValueError("is not a count; write 0 or more, in plain digits")
+    return clicks
+
+
+def _score(text: str, _: bool) -> float | None:
+    if (score := parse_number(text)) is None and text:
+        raise ValueError("is not a number; if the row was not judged, leave it empty")
+    return score

@@ -1,0 +1,42 @@
+"""The folder that `prepare` writes."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from authgr.ranker.errors import InputError
+
+FORMAT = 1
+MANIFEST = "prepared.json"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Its Parquet files. One that would have no rows is None."""
+
+    train: Path  # query, url (a folded host), clicks, and topic if the logs had one
+    validation: Path | None
+    test: Path | None
+    cpt: Path | None  # query, url, title, body
+    grpo: Path | None  # query, clicks, and topic likewise
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        again = "run `authgr prepare` again"
+        try:
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            if (found := manifest["format"]) != FORMAT:
+                raise InputError(f"{folder} has format {found!r:.20}, not {FORMAT}; {again}")
+            paths = {name: folder / f"{name}.parquet" for name in manifest["report"]["files"]}
+            train = paths["train"]
+        except InputError:
+            raise
+        except OSError:
+            raise InputError(f"{folder} has no {MANIFEST}; make it with `authgr prepare`") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{folder / MANIFEST} is damaged; {again}") from None
+        for path in paths.values():
+            if not path.is_file():
+                raise InputError(f"{path} is missing; {again}")
+        return cls(train, *map(paths.get, ("validation", "test", "cpt", "grpo")))

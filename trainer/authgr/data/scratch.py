@@ -1,0 +1,64 @@
+"""A throw-away DuckDB database, which spills to the temporary folder past its memory limit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Any
+
+import duckdb
+
+from authgr.ranker.errors import InputError
+
+Database = duckdb.DuckDBPyConnection
+
+_BATCH = 2048  # rows
+_MB_A_THREAD = 500  # with less, each thread's share of a large join does not fit
+
+
+@contextmanager
+def open_scratch(memory_mb: int | None = None) -> Iterator[Database]:
+    """With no limit it has DuckDB's: every core, and most of the machine's memory."""
+    with (
+        TemporaryDirectory(prefix="authgr-") as folder,
+        duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "temp_directory": folder,
+            }
+        ) as database,
+    ):
+        database.execute("SET enable_progress_bar = false")
+        if memory_mb:
+            cores = value(database, "SELECT current_setting('threads')")
+            threads = min(cores, max(1, memory_mb // _MB_A_THREAD))
+            database.execute(f"SET threads = {threads}; SET memory_limit = '{memory_mb}MB'")
+        try:
+            yield database
+        except duckdb.Error as error:
+            if is_out_of_room(error):
+                fix = "make room there and for the output, or set TMPDIR to a larger disk"
+                raise InputError(f"the disk filled while using {gettempdir()}; {fix}") from None
+            raise
+
+
+def is_out_of_room(error: duckdb.Error) -> bool:
+    signs = ("No space left on device", "Disk quota exceeded", "max_temp_directory_size")
+    return any(sign in str(error) for sign in signs)
+
+
+def value(database: Database, sql: str, *parameters: object) -> Any:
+    """The first cell of the result, or None if it has no rows."""
+    row = database.execute(sql, parameters).fetchone()
+    return row and row[0]
+
+
+def stream(database: Database, sql: str) -> Iterator[tuple[Any, ...]]:
+    """The result's rows, a few at a time. Other statements may run meanwhile."""
+    result = database.cursor().execute(sql)
+    return chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), []))
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"

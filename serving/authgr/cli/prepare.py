@@ -1,2 +1,117 @@
-def prepare() -> None:
-    raise NotImplementedError
+"""`authgr prepare`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+from authgr.cli import options
+from authgr.cli.display import note, table
+
+if TYPE_CHECKING:
+    from authgr.data.report import PrepareReport
+
+_ROW_IS = {
+    "click": "each row with no clicks column counts as a click; --row-is result changes that",
+    "result": "rows with no clicks column are results, so a query's hosts weigh 1 each; "
+    "--row-is click counts them",
+}
+
+
+def prepare(
+    logs: Annotated[
+        list[Path], Argument(metavar="LOG...", help="Tables of query, url and maybe clicks.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the training files.")],
+    pages: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of url, title and body.")
+    ] = None,
+    preset: Annotated[str | None, Option(metavar="paper", help="The paper's filters.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="OURS=THEIRS", help="As in query=keyword. Repeatable.")
+    ] = None,
+    header: Annotated[
+        str | None, Option(metavar="A,B,...", help="Column names, for logs with no header.")
+    ] = None,
+    row_is: Annotated[
+        str | None,
+        Option(metavar="click|result", help="With no clicks column.  [default: by repeats]"),
+    ] = None,
+    min_clicks: Annotated[
+        float | None, Option(metavar="N", help="Drop rarer queries.  [default: by the log's size]")
+    ] = None,
+    relevance_model: Annotated[
+        str | None, Option(metavar="MODEL|none", help="A cross-encoder, to judge page text.")
+    ] = None,
+    min_relevance: Annotated[
+        float | None,
+        Option(metavar="X", help="Of the model [default: 0.01], or else of a relevance column."),
+    ] = None,
+    validation_share: Annotated[float | None, Option(metavar="X", help="[default: 0.05]")] = None,
+    test_share: Annotated[float | None, Option(metavar="X", help="[default: 0.05]")] = None,
+    split_seed: Annotated[int | None, Option(metavar="N", help="[default: 0]")] = None,
+    grpo_queries: Annotated[
+        int | None, Option(metavar="N", help="The most frequent.  [default: 13800]")
+    ] = None,
+    grpo_topics: Annotated[str | None, Option(metavar="A,B,...", help="[default: all]")] = None,
+    body_chars: Annotated[int | None, Option(metavar="N", help="[default: 10000]")] = None,
+    memory_mb: Annotated[int | None, Option(metavar="N", help="[default: 2000]")] = None,
+    config: options.ConfigFile = None,
+    encoding: options.Encoding = "utf-8",
+    json: options.Json = False,
+) -> None:
+    """Turn click logs into training, validation and test files."""
+    from authgr.data.prepare import prepare as prepare_logs
+    from authgr.data.settings import PrepareSettings
+    from authgr.ranker.sources import resolve
+
+    settings = resolve(
+        PrepareSettings,
+        config,
+        preset=preset,
+        columns=column or None,
+        header=header,
+        row_is=row_is,
+        min_clicks=min_clicks,
+        relevance_model=relevance_model,
+        min_relevance=min_relevance,
+        validation_share=validation_share,
+        test_share=test_share,
+        split_seed=split_seed,
+        grpo_queries=grpo_queries,
+        grpo_topics=grpo_topics,
+        body_chars=body_chars,
+        memory_mb=memory_mb,
+    )
+    report = prepare_logs(logs, out, settings, pages=pages, encoding=encoding, say=note)
+    if json:
+        echo(report.model_dump_json(indent=2))
+    else:
+        show(report)
+    note(f"wrote {out}")
+
+
+def show(report: "PrepareReport") -> None:
+    inputs = [
+        (read.path, f"{read.rows:,}", ", ".join(read.columns.values()), ", ".join(read.ignored))
+        for read in report.inputs
+    ]
+    table("Read", ("file", "rows", "columns", "ignored"), inputs)
+    for title, rows in {"Rows of the logs": report.logs, "Rows of pages": report.pages}.items():
+        if rows:
+            dropped = {f"dropped: {why}": count for why, count in rows.dropped.items()}
+            fates = {"read": rows.read, **dropped, "kept": rows.kept}
+            cells = [(fate, f"{n:,}", f"{n / rows.read:.1%}") for fate, n in fates.items()]
+            table(title, ("", "rows", "share"), cells)
+    files = [
+        (f"{name}.parquet", f"{f.rows:,}", f"{f.queries:,}") for name, f in report.files.items()
+    ]
+    table("Written", ("file", "rows", "queries"), files)
+    if report.row_is:
+        note(_ROW_IS[report.row_is])
+    if "rare query" in report.logs.dropped:
+        note(f"a rare query has under {report.min_clicks:g} clicks; --min-clicks changes that")
+    if report.unjudged:
+        note(f"kept {report.unjudged:,} rows unjudged: they have no page text or relevance score")
+    for line in report.notes:
+        note(line)

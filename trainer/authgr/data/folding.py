@@ -29,6 +29,9 @@ class Tally:
         if count:
             self.dropped[reason] += count
 
+    def keep_only(self, count: int, otherwise: str) -> None:
+        self.drop(otherwise, self.kept - count)
+
     @property
     def kept(self) -> int:
         return self.rows - self.dropped.total()

@@ -1,14 +1,13 @@
 """Folded rows in a scratch database, and what a query and a host weigh there."""
 
-from typing import Literal
+import pyarrow as pa
 
 from authgr.data.folding import Tally, fold
 from authgr.data.scratch import Database, value
+from authgr.data.settings import RowMeaning
 from authgr.data.tables import Table
 
-# What a row with no `clicks` column is: one click, or one of a query's results.
-RowMeaning = Literal["click", "result"]
-
+SCRAMBLED = "md5_number_lower(query), query"  # an order that no run or release changes
 _REPEATS_OF_A_CLICK_LOG = 0.1  # the share of rows that repeat an earlier query and URL
 
 
@@ -29,28 +28,38 @@ class Log:
         select = "*" if keep_urls or "url" not in table.columns else "* EXCLUDE (url)"
         if "url" in table.columns and "clicks" not in table.columns:
             select += ", hash(query, url) AS fingerprint"
-        append(self.database, "rows", select, table, self.tally)
+        for batch in fold(table, self.tally):
+            insert(self.database, "rows", select, batch)
 
-    def row_meaning(self) -> RowMeaning | None:
-        """A ranking lists a URL once for a query, and a raw log many times. None if all count."""
-        repeats = "SELECT 1 - count(DISTINCT fingerprint) / count(*) FROM rows WHERE clicks IS NULL"
-        if not value(self.database, "SELECT true FROM rows WHERE clicks IS NULL LIMIT 1"):
+    def keep(self, clause: str, otherwise: str) -> None:
+        """Keep the rows that pass a join or a WHERE clause, and count the others."""
+        self.database.execute(f"CREATE OR REPLACE TABLE rows AS FROM rows {clause}")
+        self.tally.keep_only(value(self.database, "SELECT count(*) FROM rows"), otherwise)
+
+    def row_meaning(self, given: RowMeaning | None = None) -> RowMeaning | None:
+        """A ranking lists a URL once for a query, and a raw log again for each click."""
+        if not value(self.database, "SELECT count(*) - count(clicks) FROM rows"):
             return None
+        if given:
+            return given
+        repeats = """
+            SELECT (count(*) - count(DISTINCT fingerprint)) / count(*)
+            FROM rows WHERE clicks IS NULL
+        """
         return "click" if value(self.database, repeats) >= _REPEATS_OF_A_CLICK_LOG else "result"
 
 
-def append(database: Database, into: str, select: str, table: Table, tally: Tally) -> None:
-    for batch in fold(table, tally):
-        database.register("batch", batch)
-        database.execute(f"INSERT INTO {into} BY NAME SELECT {select} FROM batch")
-        database.unregister("batch")
+def insert(database: Database, into: str, select: str, batch: pa.RecordBatch) -> None:
+    database.register("batch", batch)
+    database.execute(f"INSERT INTO {into} BY NAME SELECT {select} FROM batch")
+    database.unregister("batch")
 
 
-def pairs_sql(rows: str, meaning: RowMeaning | None) -> str:
+def pairs_sql(meaning: RowMeaning | None) -> str:
     """Clicks by query and host. A ranking's host weighs 1 however many of its URLs are listed."""
     uncounted = "count(*) - count(clicks)"
     weight = uncounted if meaning == "click" else f"least({uncounted}, 1)"
     return f"""
         SELECT query, host, coalesce(sum(clicks), 0) + {weight} AS clicks, min(place) AS place
-        FROM {rows} GROUP BY query, host
+        FROM rows GROUP BY query, host
     """

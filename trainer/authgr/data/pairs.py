@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from authgr.data.folding import Tally, fold
-from authgr.data.log import Log, pairs_sql
+from authgr.data.log import SCRAMBLED, Log, pairs_sql
 from authgr.data.scratch import open_scratch, stream
 from authgr.data.tables import Table, open_table
 from authgr.ranker.errors import InputError
@@ -19,7 +19,6 @@ Item = TypeVar("Item")
 
 _MEMORY_MB = 160
 _MEMORY_MB_WITH_TEXT = 1000  # a ceiling that only long pages reach: nothing is kept
-_SCRAMBLED = "md5_number_lower(query), query"
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def open_pairs(
     """Each query once with its hosts' weights. The order is that of a hash of the query."""
 
     def queries() -> Iterator[tuple[str, dict[str, float]]]:
-        pairs = stream(log.database, f"FROM pairs ORDER BY {_SCRAMBLED}, place")
+        pairs = stream(log.database, f"FROM pairs ORDER BY {SCRAMBLED}, place")
         for query, group in groupby(pairs, itemgetter(0)):
             yield query, {host: clicks for _, host, clicks, _ in group}
 
@@ -83,7 +82,7 @@ def open_pairs(
 def open_queries(path: Path, encoding: str = "utf-8") -> Iterator[Stream[str]]:
     """The distinct queries of any table with a `query` column, in the order of `open_pairs`."""
     with _load(path, ["query"], [], encoding, needs="a query") as log:
-        distinct = f"SELECT query FROM rows GROUP BY query ORDER BY {_SCRAMBLED}"
+        distinct = f"SELECT query FROM rows GROUP BY query ORDER BY {SCRAMBLED}"
         yield Stream(lambda: map(itemgetter(0), stream(log.database, distinct)), log.tally)
 
 
@@ -119,7 +118,7 @@ def require_text(table: Table) -> None:
 @contextmanager
 def _summed(path: Path, encoding: str) -> Iterator[Log]:
     with _load(path, ["query", "url"], ["clicks"], encoding, "a query and a web URL") as log:
-        log.database.execute(f"CREATE TABLE pairs AS {pairs_sql('rows', log.row_meaning())}")
+        log.database.execute(f"CREATE TABLE pairs AS {pairs_sql(log.row_meaning())}")
         log.database.execute("DROP TABLE rows")
         yield log
 

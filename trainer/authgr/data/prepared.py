@@ -1,10 +1,17 @@
 """The folder that `prepare` writes."""
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
+from pydantic import BaseModel
+
+from authgr.ranker.checkpoint import claim
 from authgr.ranker.errors import InputError
 
 FORMAT = 1
@@ -40,3 +47,23 @@ class Prepared:
             if not path.is_file():
                 raise InputError(f"{path} is missing; {again}")
         return cls(train, *map(paths.get, ("validation", "test", "cpt", "grpo")))
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[Path]:
+    """Yield a folder that appears at `out` whole, or not at all. It replaces no file."""
+    claim(out)
+    out = out.resolve()
+    with TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
+        (folder := Path(scratch, "prepared")).mkdir()
+        yield folder
+        for path in folder.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        claim(out)
+        folder.replace(out)
+
+
+def write_manifest(folder: Path, settings: BaseModel, report: BaseModel) -> None:
+    manifest = {"format": FORMAT, "settings": settings.model_dump(), "report": report.model_dump()}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="ascii")

@@ -1,0 +1,43 @@
+"""What became of every row that `prepare` read."""
+
+from typing import Self
+
+from pydantic import BaseModel
+
+from authgr.data.folding import Tally
+from authgr.data.settings import RowMeaning
+
+
+class Rows(BaseModel, frozen=True):
+    """`read` is `kept` plus all that were `dropped`."""
+
+    read: int
+    kept: int
+    dropped: dict[str, int]  # by reason
+
+    @classmethod
+    def of(cls, tally: Tally) -> Self:
+        return cls(read=tally.rows, kept=tally.kept, dropped=tally.dropped)
+
+
+class Input(BaseModel, frozen=True):
+    path: str
+    rows: int
+    columns: dict[str, str]  # our name -> the file's
+    ignored: list[str]  # its other columns
+
+
+class Output(BaseModel, frozen=True):
+    rows: int
+    queries: int
+
+
+class PrepareReport(BaseModel, frozen=True):
+    inputs: list[Input]
+    logs: Rows
+    pages: Rows | None
+    row_is: RowMeaning | None  # None if every log has a `clicks` column
+    min_clicks: float
+    unjudged: int | None  # kept rows that the relevance filter could not judge, if it ran
+    files: dict[str, Output]
+    notes: list[str]  # what was asked for and could not be done

@@ -1,0 +1,87 @@
+"""How logs are prepared. The defaults suit a table of a thousand queries and a log of millions."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+# What a row is in a table with no `clicks` column: one click, or one of a query's results.
+RowMeaning = Literal["click", "result"]
+Column = Literal["query", "url", "clicks", "topic", "title", "body", "relevance"]
+
+PAPER_MIN_CLICKS = 51  # in a week
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_PAPER_TOPICS = "health,education,it,finance,parenting,society,animals,jobs"
+
+
+def _split(names: object) -> object:
+    return [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
+
+
+def _mapping(columns: object) -> object:
+    """From a TOML table, or from flags such as `query=keyword`."""
+    if isinstance(columns, dict):
+        return {ours: [n] if isinstance(n, str) else n for ours, n in columns.items()}
+    if not isinstance(pairs := _split(columns), list | tuple):
+        return columns
+    mapping: dict[str, list[str]] = {}
+    for pair in pairs:
+        ours, _, theirs = str(pair).partition("=")
+        if not theirs.strip():
+            raise ValueError(f"write our name, = and the file's, as in query=keyword, not {pair!r}")
+        mapping.setdefault(ours.strip().lower(), []).append(theirs)
+    return mapping
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class PrepareSettings(BaseModel, frozen=True, extra="forbid"):
+    preset: Literal["paper"] | None = None
+    columns: Annotated[dict[Column, list[str]], BeforeValidator(_mapping)] = {}
+    header: Names = ()  # for logs that have none
+    row_is: RowMeaning | None = None  # by default, told by whether rows repeat
+    min_clicks: Annotated[FiniteFloat, Field(ge=0)] | None = None  # by default, set by the size
+    relevance_model: Annotated[
+        str | None, BeforeValidator(lambda m: None if m == "none" else m)
+    ] = None
+    min_relevance: FiniteFloat | None = None  # with no model, of the `relevance` column
+    body_chars: PositiveInt = 10_000  # about the paper's 2,048 tokens
+    validation_share: Share = 0.05
+    test_share: Share = 0.05
+    split_seed: NonNegativeInt = 0
+    grpo_queries: Annotated[int, Field(ge=0, le=10**12)] = 13_800
+    grpo_topics: Names = ()
+    memory_mb: Annotated[int, Field(ge=250, le=10**7)] = 2000  # DuckDB's; the rest spills to disk
+
+    @property
+    def reads_relevance(self) -> bool:
+        return self.min_relevance is not None and not self.relevance_model
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("preset") != "paper":
+            return given
+        paper = {"min_clicks": PAPER_MIN_CLICKS, "grpo_topics": _PAPER_TOPICS}
+        if "min_relevance" not in given:  # alone, that asks for the column
+            paper["relevance_model"] = CROSS_ENCODER
+        return paper | given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share leave nothing to train on")
+        if "relevance" in self.columns and not self.reads_relevance:
+            raise ValueError("to filter by a relevance column, set min_relevance and no model")
+        if self.relevance_model and not 0 <= (self.min_relevance or 0) <= 1:
+            raise ValueError("with a relevance_model, min_relevance is a probability from 0 to 1")
+        return self

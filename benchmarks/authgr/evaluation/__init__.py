@@ -1,0 +1,1 @@
+"""Quality, from offline recall to a launch decision."""

@@ -1,0 +1,103 @@
+"""One `authgr eval`: from files and checkpoints to a report."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, FiniteFloat, PositiveInt
+
+from authgr.data.pairs import read_pairs
+from authgr.engines.settings import EngineSettings
+from authgr.evaluation import systems
+from authgr.evaluation.measures import DEPTH
+from authgr.evaluation.quality import Quality
+from authgr.evaluation.systems import NEAREST, POPULAR, RESCORED, Decoding, System
+from authgr.evaluation.truth import Truth
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.errors import InputError
+from authgr.ranker.request import Method, SearchSettings
+
+
+class EvalSettings(BaseModel, frozen=True, extra="forbid"):
+    searches: tuple[Method, ...] = (SearchSettings().search,)
+    budget: PositiveInt = SearchSettings().budget
+    rescore: tuple[FiniteFloat, ...] = ()
+    embedder: str | None = None  # "none" leaves the vote out
+    against: tuple[str, ...] = ()  # by default, the vote and the first system
+
+    @property
+    def ways(self) -> list[SearchSettings]:
+        return [
+            SearchSettings(search=search, top=top, budget=self.budget)
+            for search in dict.fromkeys(self.searches)
+            for top in ((DEPTH, RESCORED) if self.rescore else (DEPTH,))
+        ]
+
+
+def compare(
+    truth: Truth,
+    *,
+    models: Sequence[Path] = (),
+    runs: Sequence[Path] = (),
+    train: Path | None = None,
+    authority: Mapping[str, float] | None = None,
+    settings: EvalSettings | None = None,
+    engine: EngineSettings | None = None,
+    out: Path | None = None,
+    encoding: str = "utf-8",
+    progress: Callable[[str], None] = lambda name: None,
+) -> Quality:
+    """Every input is checked before a model runs. Each run goes to `out` as soon as it is made."""
+    settings, engine = settings or EvalSettings(), engine or EngineSettings()
+    weights = list(dict.fromkeys(settings.rescore))
+    names = iter(systems.names_of([*models, *runs]))
+    decodings = [Decoding(next(names), Checkpoint.open(path), settings.ways) for path in models]
+    stored = [System.read(next(names), path, truth, encoding) for path in runs]
+    training = read_pairs(train, encoding).weights if train else {}
+    baselines = (
+        [] if not train else [POPULAR] if settings.embedder == "none" else [POPULAR, NEAREST]
+    )
+
+    decoded = [(d.name_for(way), way.top > DEPTH) for d in decodings for way in d.ways]
+    own = [*decoded, *((system.name, system.deep) for system in stored)]
+    to_rescore = [name for name, deep in own if deep]
+    if weights and not (authority and to_rescore):
+        raise InputError("--rescore needs --authority, and a --model or a --run of over ten hosts")
+    rescorings = [f"{name}{weight:+g}" for name in to_rescore for weight in weights]
+    _check_names([*baselines, *(name for name, _ in own), *rescorings], settings.against)
+
+    def made() -> Iterator[System]:
+        if POPULAR in baselines:
+            yield systems.popular(training, truth)
+        if NEAREST in baselines:
+            yield systems.nearest(training, truth, settings.embedder)
+        for decoding in decodings:
+            yield from decoding.systems(truth, engine)
+        yield from stored
+
+    if out:
+        truth.save(out)
+    compared = []
+    for system in made():
+        scales = weights if system.name in to_rescore else []
+        for each in (system, *(system.rescored(weight, authority or {}) for weight in scales)):
+            compared.append(each)
+            if out and not any(each is given for given in stored):
+                each.save(out)
+        progress(system.name)
+
+    usual = [*(s.name for s in compared if s.name == NEAREST), *(name for name, _ in own[:1])]
+    quality = Quality.of(truth, compared, authority, settings.against or usual)
+    quality.seen = sum(query in training for query in truth.queries.values())
+    return quality
+
+
+def _check_names(names: Sequence[str], against: Sequence[str]) -> None:
+    if not names:
+        raise InputError("there is nothing to evaluate; give --model, --run or --train")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"two systems would be named {name}; leave one out, or rename it")
+    for name in against:
+        if name not in names:
+            raise InputError(f"--against {name!r} is not among {', '.join(names)}")

@@ -1,0 +1,79 @@
+"""Intervals and tests: a bootstrap over queries, and the delta method over users."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 5000
+ALPHA = 0.05
+_BLOCK = 1 << 21  # draws held at once
+_NOISE = 1e-12  # a variance this small is rounding error
+
+
+class Estimate(BaseModel, frozen=True):
+    """A mean and its 95% interval. Whatever the data cannot give is None."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None  # of a difference: the two-sided test that it is 0
+
+
+def means(values: Floats) -> list[Estimate]:
+    """Each column's mean over the rows where it is not NaN. `values` is [queries, columns]."""
+    return [estimate.model_copy(update={"p": None}) for estimate in differences(values)]
+
+
+def differences(values: Floats) -> list[Estimate]:
+    """The paired bootstrap t-test of each column of differences, with the interval it implies.
+
+    The mean's t statistic is compared with those of resamples of the centred values. The seed is
+    fixed, so a column's result does not depend on the others.
+    """
+    present = ~np.isnan(values)
+    counts = present.sum(0)
+    centres = np.nansum(values, 0) / np.maximum(counts, 1)
+    centred = np.where(present, values - centres, 0.0)
+    terms = np.hstack([present, centred, centred**2])
+    _, errors = _mean_and_error(terms.sum(0, keepdims=True))
+    resampled = np.vstack([_t(*_mean_and_error(drawn @ terms)) for drawn in _draws(len(values))])
+    extreme = (resampled >= _t(centres, errors) - 1e-9).sum(0)
+    critical = np.quantile(resampled, 1 - ALPHA, axis=0, method="higher")
+
+    estimates = []
+    for n, mean, error, beyond, t in zip(counts, centres, *errors, extreme, critical, strict=True):
+        if n < 2:
+            estimates.append(Estimate(mean=mean if n else None))
+            continue
+        # Even if n differences are all alike, their signs agree by chance 2 times in 2^n.
+        p = max((beyond + 1) / (RESAMPLES + 1), 0.5 ** (n - 1))
+        low, high = (mean - t * error, mean + t * error) if math.isfinite(t) else (None, None)
+        estimates.append(Estimate(mean=mean, low=low, high=high, p=p))
+    return estimates
+
+
+def _draws(rows: int) -> Iterator[Floats]:
+    """Blocks of [resamples, rows]: how often each resample drew each row."""
+    random = np.random.default_rng(0)
+    step = max(_BLOCK // rows, 1)
+    for start in range(0, RESAMPLES, step):
+        size = min(step, RESAMPLES - start)
+        cells = random.integers(rows, size=(size, rows)) + rows * np.arange(size)[:, None]
+        yield np.bincount(cells.ravel(), minlength=size * rows).reshape(size, rows).astype(float)
+
+
+def _mean_and_error(sums: Floats) -> tuple[Floats, Floats]:
+    count, total, squares = np.hsplit(sums, 3)
+    mean = total / np.maximum(count, 1)
+    variance = squares / np.maximum(count, 1) - mean**2
+    return mean, np.sqrt(np.where(variance > _NOISE, variance, 0) / np.maximum(count - 1, 1))
+
+
+def _t(mean: Floats, error: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(mean**2 > _NOISE, abs(mean) / error, 0.0)

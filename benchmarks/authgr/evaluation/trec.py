@@ -1,0 +1,102 @@
+"""TREC's topics, qrels and runs, with hosts or URLs as the documents."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from pathlib import Path
+
+import numpy as np
+
+from authgr.data.files import decode_lines, open_bytes
+from authgr.data.numerals import parse_number
+from authgr.ranker.errors import InputError
+from authgr.ranker.hosts import host_of
+from authgr.ranker.request import ScoredHost
+
+Run = dict[str, Sequence[ScoredHost]]  # by topic, best first; any score may stand as `log_prob`
+
+_QRELS = ("topic", "0", "url", "grade")
+_RUN = ("topic", "Q0", "url", "rank", "score", "tag")
+
+
+def read_topics(path: Path, encoding: str = "utf-8") -> dict[str, str]:
+    """An id and a query a line, with a tab or spaces between them."""
+    topics: dict[str, str] = {}
+    for place, (topic, *words) in _lines(path, encoding):
+        if not words:
+            raise InputError(f"{place}: {topic[:80]!r} is alone; write an id, a tab and the query")
+        if topics.setdefault(topic, " ".join(words)) != " ".join(words):
+            raise InputError(f"{place}: topic {topic[:80]!r} has an earlier query; keep one")
+    return topics
+
+
+def read_qrels(path: Path, encoding: str = "utf-8") -> dict[str, set[str]]:
+    """Each topic's hosts that have a grade above 0. It may have none."""
+    relevant: dict[str, set[str]] = {}
+    for topic, document, grade in _entries(path, _QRELS, "grade", encoding):
+        hosts = relevant.setdefault(topic, set())
+        if grade > 0 and (host := host_of(document)):
+            hosts.add(host)
+    if not any(relevant.values()):
+        raise InputError(f"{path} grades no URL or host above 0; replace document ids with URLs")
+    return relevant
+
+
+def read_run(path: Path, encoding: str = "utf-8") -> Run:
+    """In trec_eval's order: by score, then by document, both falling. Ranks are ignored.
+
+    A host takes the place of its best URL. A document with no host keeps its place, as a miss.
+    """
+    entries = _entries(path, _RUN, "score", encoding)
+    scores: dict[str, dict[str, float]] = {}
+    hosted = False
+    for score, document, topic in sorted(((s, d, t) for t, d, s in entries), reverse=True):
+        host = host_of(document)
+        hosted = hosted or host is not None
+        scores.setdefault(topic, {}).setdefault(host or document, score)
+    if not hosted:
+        raise InputError(f"{path} names no URL or host; replace document ids with URLs")
+    return {topic: [*map(ScoredHost._make, hosts.items())] for topic, hosts in scores.items()}
+
+
+def write_topics(path: Path, topics: Mapping[str, str]) -> None:
+    _write(path, (f"{topic}\t{query}" for topic, query in topics.items()))
+
+
+def write_qrels(path: Path, relevant: Mapping[str, Set[str]]) -> None:
+    lines = []
+    for topic, hosts in relevant.items():
+        lines += [f"{topic} 0 {host} 1" for host in sorted(hosts)] or [f"{topic} 0 none 0"]
+    _write(path, lines)
+
+
+def write_run(path: Path, run: Run, tag: str) -> None:
+    """Readers sort by score, some in single precision, so each score is below the last in that."""
+    lines, bottom = [], np.float32(-np.inf)
+    for topic, hosts in run.items():
+        last = -bottom
+        for rank, (host, score) in enumerate(hosts, 1):
+            last = min(np.float32(score), np.nextafter(last, bottom))
+            lines.append(f"{topic} Q0 {host} {rank} {last!s} {tag}")
+    _write(path, lines)
+
+
+def _entries(
+    path: Path, layout: Sequence[str], numeric: str, encoding: str
+) -> Iterator[tuple[str, str, float]]:
+    """Each line's topic, document and number."""
+    for place, fields in _lines(path, encoding):
+        if len(fields) != len(layout):
+            raise InputError(f"{place} has {len(fields)} fields; write `{' '.join(layout)}`")
+        if (value := parse_number(text := fields[layout.index(numeric)])) is None:
+            raise InputError(f"{place}: {numeric} {text[:80]!r} is not a number; write one")
+        yield fields[0], fields[2], value
+
+
+def _lines(path: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+    with open_bytes(path) as stream:
+        for number, line in enumerate(decode_lines(stream, path, encoding), 1):
+            if fields := line.split():
+                yield f"{path}, line {number}", fields
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")

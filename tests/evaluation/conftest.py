@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 from typer.testing import CliRunner
@@ -33,3 +34,22 @@ def lines(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def results():
+    """Graded result lists. Most of their hosts are the tiny checkpoint's."""
+    from tests import tiny
+
+    draw = random.Random(0)
+    hosts = [*tiny.HOSTS, "unknown.example", "10.0.0.1"]
+    return [
+        {
+            "query": f"query {n}",
+            "candidates": [
+                {"url": f"https://{host}/{at}", "score": draw.uniform(15, 25), "grade": at % 5 - 1}
+                for at, host in enumerate(draw.choices(hosts, k=30))
+            ],
+        }
+        for n in range(8)
+    ]

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy.special import chdtrc, stdtr, stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -77,3 +79,46 @@ def _mean_and_error(sums: Floats) -> tuple[Floats, Floats]:
 def _t(mean: Floats, error: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(mean**2 > _NOISE, abs(mean) / error, 0.0)
+
+
+class Rate(NamedTuple):
+    """Events per page. One user's pages are not independent, so the user is the unit."""
+
+    mean: float
+    variance: float
+    users: int
+
+    @classmethod
+    def of(cls, events: Floats, pages: Floats, users: Floats) -> Self:
+        """The delta method. `users` says how many had each total of events and of pages."""
+        n, total = int(users.sum()), float(users @ pages)
+        mean = float(users @ events) / total
+        squares = float(users @ (events - mean * pages) ** 2)
+        return cls(mean, squares / total**2 * n / max(n - 1, 1), n)
+
+    def estimate(self) -> Estimate:
+        if self.users < 2:
+            return Estimate(mean=self.mean)
+        margin = stdtrit(self.users - 1, 1 - ALPHA / 2) * math.sqrt(self.variance)
+        return Estimate(mean=self.mean, low=max(self.mean - margin, 0), high=self.mean + margin)
+
+
+def lift(rate: Rate, control: Rate) -> Estimate:
+    """The relative change, with Welch's t-test on the logarithm of the ratio."""
+    if not control.mean:
+        return Estimate()
+    ratio = rate.mean / control.mean
+    if not ratio or min(rate.users, control.users) < 2 or not rate.variance + control.variance:
+        return Estimate(mean=ratio - 1)
+    parts = [(each.variance / each.mean**2, each.users - 1) for each in (rate, control)]
+    variance = sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+    factor = math.exp(stdtrit(freedom, 1 - ALPHA / 2) * math.sqrt(variance))
+    p = 2 * stdtr(freedom, -abs(math.log(ratio)) / math.sqrt(variance))
+    return Estimate(mean=ratio - 1, low=ratio / factor - 1, high=ratio * factor - 1, p=p)
+
+
+def sample_ratio_p(counts: Floats, shares: Floats) -> float:
+    """Pearson's χ² test that the counts follow the shares, which sum to 1."""
+    expected = counts.sum() * shares
+    return float(chdtrc(len(counts) - 1, ((counts - expected) ** 2 / expected).sum()))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -24,6 +24,10 @@ class Ranked(NamedTuple):
 def authority_score(rank: int, n: int) -> float:
     """Equation 5: S_auth of the host at `rank`, counted from 1, among n."""
     return (n - rank + 1) / n
+
+
+def boosts_of(generated: Sequence[str]) -> dict[str, float]:
+    return {host: authority_score(rank, len(generated)) for rank, host in enumerate(generated, 1)}
 
 
 def final_score(relevance: float, authority: float, weight: float) -> float:
@@ -68,12 +72,15 @@ class Incumbent:
         self, hosts: Sequence[str | None], generated: Sequence[str], weight: float = LAMBDA
     ) -> list[Ranked]:
         """Every candidate once, best first. `hosts` has each candidate's host, by place."""
-        boosts: dict[str | None, float] = {
-            host: authority_score(rank, len(generated)) for rank, host in enumerate(generated, 1)
-        }
+        return self.boost(hosts, boosts_of(generated), weight)
+
+    def boost(
+        self, hosts: Sequence[str | None], boosts: Mapping[str, float], weight: float
+    ) -> list[Ranked]:
+        """The same, with any S_auth for each host."""
         ranked = []
         for place in self.order:
-            relevance, authority = self.relevance[place], boosts.get(hosts[place], 0.0)
+            relevance, authority = self.relevance[place], boosts.get(hosts[place] or "", 0.0)
             score = final_score(relevance, authority, weight)
             ranked.append(Ranked(place, score, relevance, authority))
         ranked.sort(key=attrgetter("score"), reverse=True)

@@ -1,2 +1,53 @@
-def experiment() -> None:
-    raise NotImplementedError
+"""`authgr experiment`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from authgr.cli import options
+from authgr.cli.reports import Plot, show
+from authgr.ranker.errors import InputError
+
+Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2027-03-01T12:00, in UTC.")]
+
+
+def experiment(
+    exposures: Annotated[
+        list[Path], Option(metavar="PATH", help="The exposure_dir, or a file of it. Repeatable.")
+    ],
+    clicks: Annotated[
+        list[Path], Option(metavar="FILE", help="A table of request_id and position. Repeatable.")
+    ],
+    control: Annotated[
+        str | None, Option(metavar="ARM", help="[default: the one with no model, or `control`]")
+    ] = None,
+    since: Time = None,
+    until: Time = None,
+    first_position: Annotated[
+        int | None, Option(metavar="0|1", help="The top result's position.  [default: 1]")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="OURS=THEIRS", help="The click log's name for a column. Repeatable."),
+    ] = None,
+    as_json: options.Json = False,
+    plot: Plot = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Say whether an A/B test won, from its exposures and clicks."""
+    from authgr.evaluation.clicks import ExperimentSettings
+    from authgr.evaluation.experiment import analyse
+    from authgr.ranker.sources import resolve
+
+    if not all("=" in pair for pair in column or ()):
+        raise InputError("--column takes OURS=THEIRS, such as position=slot")
+    settings = resolve(
+        ExperimentSettings,
+        control=control,
+        since=since,
+        until=until,
+        first_position=first_position,
+        columns=dict(pair.split("=", 1) for pair in column or ()),
+    )
+    show(analyse(exposures, clicks, settings, encoding), as_json, plot)

@@ -24,6 +24,8 @@ Plot = Annotated[
 ]
 Scores = Annotated[Path | None, Option(metavar="FILE", help="A table of host and score.")]
 Budget = Annotated[int | None, Option(metavar="N", help="A search's budget.  [default: 384]")]
+Log = Annotated[Path, Option(metavar="FILE", help="JSON Lines of query and candidates.")]
+Deny = Annotated[Path | None, Option(metavar="FILE", help="The server's deny list.")]
 
 
 def show(report: "Report", as_json: bool, plot: Path | None) -> None:

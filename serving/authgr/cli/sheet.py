@@ -1,3 +1,67 @@
-from typer import Typer
+"""`authgr sheet export|score`"""
 
-app = Typer()
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from authgr.cli import options
+from authgr.cli.display import note
+from authgr.cli.reports import Deny, Log, Plot, show
+
+app = Typer(help="Have people rate our lists against the incumbent's, blind.", no_args_is_help=True)
+
+KeyFile = Annotated[Path, Option(metavar="FILE", help="Which side is which. Keep it from raters.")]
+
+
+@app.command()
+def export(
+    log: Log,
+    model: options.Model,
+    out: Annotated[Path, Option(metavar="FILE.xlsx", help="The sheet for raters.")],
+    key: KeyFile,
+    count: Annotated[int | None, Option(metavar="N", help="Queries.  [default: 500]")] = None,
+    depth: Annotated[int | None, Option(metavar="N", help="Results a side.  [default: 5]")] = None,
+    weight: Annotated[float | None, Option("--lambda", metavar="X", help="[default: 0.6]")] = None,
+    scope: Annotated[
+        str | None, Option(metavar="generated|candidates", help="[default: generated]")
+    ] = None,
+    scale: Annotated[str | None, Option(metavar="unit|minmax|raw", help="[default: unit]")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="[default: a random one]")] = None,
+    deny: Deny = None,
+    search: options.Search = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    dtype: options.DType = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Write a sheet with the sides shuffled, and its key."""
+    from authgr.engines.settings import EngineSettings
+    from authgr.evaluation import sheet
+    from authgr.evaluation.logged import Model, read_lists
+    from authgr.ranker.sources import resolve
+
+    flags = {"lambda": weight, "scope": scope, "scale": scale, "search": search}
+    settings = resolve(sheet.SheetSettings, None, count=count, depth=depth, seed=seed, **flags)
+    running = resolve(EngineSettings, engine=engine, device=device, dtype=dtype, threads=threads)
+    sheet.claim(out, key)
+    lists = read_lists(log, encoding)
+    made = sheet.export(lists, Model.load(model, settings, running, deny), out, key, settings)
+    note(f"wrote {len(made.ours):,} queries to {out}, and left out {made.identical:,} unchanged")
+    note(f"wrote {key}; keep it from the raters")
+
+
+@app.command()
+def score(
+    sheets: Annotated[list[Path], Argument(metavar="SHEET...", help="One from each rater.")],
+    key: KeyFile,
+    as_json: options.Json = False,
+    plot: Plot = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Compare the ratings in filled sheets."""
+    from authgr.evaluation.ratings import score
+    from authgr.evaluation.sheet import Key
+
+    show(score(sheets, Key.read(key), encoding), as_json, plot)

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address
 from itertools import combinations
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,8 +14,7 @@ from pydantic import (
 )
 
 from authgr.engines.settings import EngineSettings
-from authgr.ranker.ensemble import LAMBDA, Scale
-from authgr.ranker.request import SearchSettings
+from authgr.ranker.scope import RankSettings
 from authgr.ranker.sources import SettingsPath
 
 Port = Annotated[int, Field(ge=0, le=65535)]  # 0 takes any free one
@@ -32,13 +31,10 @@ def _usable_key(key: SecretStr) -> SecretStr:
 Key = Annotated[SecretStr, AfterValidator(_usable_key)]
 
 
-class Arm(SearchSettings, frozen=True, validate_by_name=True):
+class Arm(RankSettings, frozen=True):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "default"
     range: tuple[Percent, Percent] | None = None  # of users; the start is in, the end is not
     checkpoint: SettingsPath | None = None  # none makes the arm a control
-    weight: Annotated[float, Field(ge=0, le=1e6, alias="lambda")] = LAMBDA
-    scope: Literal["generated", "candidates"] = "generated"
-    scale: Scale = "unit"
 
     @model_validator(mode="after")
     def _range_rises(self) -> Self:

@@ -12,26 +12,22 @@ from authgr.ranker.deny import DenyList
 from authgr.ranker.errors import InputError
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.request import Request, SearchSettings
+from authgr.ranker.scope import Asker
 from authgr.serving.config import Arm, Config, Process
 
 WARM_UP = ("flu symptoms", "how to file a tax return", "python tutorial", "전입 신고")
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Asker):
     """An arm's view of a checkpoint. Arms with the same checkpoint share its generator."""
 
     generator: HostGenerator
-    settings: SearchSettings
-    denied: DenyList
     identity: bytes  # of the weights, the search settings and the deny list
 
     @property
     def name(self) -> str:
         return self.generator.checkpoint.name
-
-    def can_boost(self, host: str) -> bool:
-        return host in self.generator.checkpoint.hosts and host not in self.denied.hosts
 
     def key(self, query: str, among: tuple[str, ...] | None) -> bytes:
         """A digest, so that long queries take no more of the cache than short ones."""
@@ -79,7 +75,7 @@ def _model(arm: Arm, generator: HostGenerator, listed: frozenset[str], config: C
     denied = DenyList(hosts, checkpoint.hosts)
     settings = SearchSettings(**arm.model_dump(include=set(SearchSettings.model_fields)))
     parts = (checkpoint.manifest.digest(), settings.model_dump_json(), *sorted(denied.hosts))
-    return Model(generator, settings, denied, _digest(*parts))
+    return Model(checkpoint.hosts, settings, denied, generator, _digest(*parts))
 
 
 def _warm(generator: HostGenerator) -> HostGenerator:

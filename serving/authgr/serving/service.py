@@ -126,14 +126,11 @@ class Service:
     async def _hosts_for(
         self, call: Call, arm: Arm, model: Model, hosts: Sequence[str], began: float
     ) -> Found:
-        if not any(map(model.can_boost, hosts)):
+        if (request := model.request(call.query, hosts, arm.scope)) is None:
             self._note_source(call, arm, "skipped")
             return _NOTHING
-        among = None
-        if arm.scope == "candidates":
-            among = tuple(filter(model.can_boost, dict.fromkeys(hosts)))
         deadline = self._deadline(call, began, len(hosts))
-        return await self._find(call, arm, model, among, deadline)
+        return await self._find(call, arm, model, request.among, deadline)
 
     async def _find(
         self, call: Call, arm: Arm, model: Model, among: tuple[str, ...] | None, deadline: float

@@ -1,0 +1,139 @@
+"""A blind side-by-side sheet: the incumbent's list and ours, on sides that only the key knows."""
+
+import hashlib
+import json
+import random
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from openpyxl import Workbook
+from openpyxl.styles import Alignment, Font
+from openpyxl.worksheet.datavalidation import DataValidation
+from pydantic import BaseModel, PositiveInt, ValidationError
+
+from authgr.evaluation.logged import Model, ResultList, by_query
+from authgr.ranker.ensemble import Incumbent
+from authgr.ranker.errors import InputError, describe
+from authgr.ranker.scope import RankSettings
+
+RATINGS = ("left rating", "right rating")
+_WIDTHS = {"id": 14, "query": 28, "left": 70, "right": 70, **dict.fromkeys(RATINGS, 12)}
+_CONTROL = re.compile("[\x00-\x1f\ufffe\uffff]")  # XML cannot hold most of them
+_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # a workbook spells characters as _x0041_
+_SHOWN = 300  # characters of a title or URL
+
+Side = Literal["left", "right"]
+
+
+class SheetSettings(RankSettings, frozen=True):
+    count: PositiveInt = 500  # queries to draw
+    depth: PositiveInt = 5  # results on each side
+    seed: int | None = None  # by default, one that no rater can know
+
+
+class Key(BaseModel, frozen=True, extra="forbid"):
+    format: Literal[1] = 1
+    model: str
+    settings: SheetSettings
+    identical: int  # queries that were drawn, and left out because both sides were the same
+    ours: dict[str, Side]  # by row id
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except (ValidationError, UnicodeError) as error:
+            cause = describe(error) if isinstance(error, ValidationError) else "not UTF-8"
+            raise InputError(f"{path} is not a key that `sheet export` wrote: {cause}") from None
+
+
+class Row(NamedTuple):
+    id: str
+    query: str
+    left: str
+    right: str
+
+
+def claim(sheet: Path, key: Path) -> None:
+    """Fail before the model runs. Either file could be all that is left of raters' work."""
+    if sheet.suffix.lower() != ".xlsx":
+        raise InputError(f"{sheet} must end in .xlsx: in CSV, a query can turn into a formula")
+    if sheet.resolve() == key.resolve():
+        raise InputError("the key needs a file of its own, which raters do not get")
+    for path in (sheet, key):
+        if path.exists():
+            raise InputError(f"{path} already exists; choose another name, or remove it first")
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def export(
+    lists: Iterable[ResultList], model: Model, sheet: Path, key: Path, settings: SheetSettings
+) -> Key:
+    claim(sheet, key)
+    seed = secrets.randbits(48) if settings.seed is None else settings.seed
+    drawn = [group[0] for group in by_query(lists, seed)[: settings.count]]
+    differing = []
+    for each, hosts in zip(drawn, model.hosts_for(drawn, settings.scope), strict=True):
+        ranked = Incumbent(each.scores, settings.scale).merge(each.hosts, hosts, settings.weight)
+        ours = _listing(each, [result.place for result in ranked[: settings.depth]])
+        if ours != (theirs := _listing(each, each.order[: settings.depth])):
+            differing.append((_text(each.query), ours, theirs))
+    if not differing:
+        raise InputError(f"the model changes no top {settings.depth}; raise --lambda or --depth")
+
+    shuffler = random.Random(seed)
+    sides: list[Side] = ["left", "right"]
+    sides *= (len(differing) + 1) // 2  # half each, so that a taste for one side cancels
+    shuffler.shuffle(sides)
+    rows = [
+        _row(query, ours, theirs) if side == "left" else _row(query, theirs, ours)
+        for (query, ours, theirs), side in zip(differing, sides, strict=False)
+    ]
+    made = Key(
+        model=model.name,
+        settings=settings.model_copy(update={"seed": seed}),
+        identical=len(drawn) - len(rows),
+        ours={row.id: side for row, side in zip(rows, sides, strict=False)},
+    )
+    key.write_text(made.model_dump_json(indent=2, by_alias=True) + "\n", encoding="utf-8")
+    _workbook(rows).save(sheet)
+    return made
+
+
+def _listing(each: ResultList, places: Sequence[int]) -> str:
+    results = (filter(None, (each.titles[place], each.urls[place])) for place in places)
+    texts = ("\n    ".join(_text(part[:_SHOWN]) for part in parts) for parts in results)
+    return "\n".join(f"{rank}. {text}" for rank, text in enumerate(texts, 1))
+
+
+def _text(text: str) -> str:
+    return _ESCAPE.sub("_x005F_", _CONTROL.sub(" ", text))
+
+
+def _row(*cells: str) -> Row:
+    """The id is a digest of what the rater sees, so another sheet's key cannot be misapplied."""
+    return Row("q" + hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:12], *cells)
+
+
+def _workbook(rows: Sequence[Row]) -> Workbook:
+    book = Workbook()
+    page = book.worksheets[0]
+    page.append(list(_WIDTHS))
+    for cell, width in zip(page[1], _WIDTHS.values(), strict=True):
+        cell.font = Font(bold=True)
+        page.column_dimensions[cell.column_letter].width = width
+    page.freeze_panes = "A2"
+    for number, row in enumerate(rows, 2):
+        for column, text in enumerate(row, 1):
+            cell = page.cell(number, column, text)
+            cell.data_type, cell.quotePrefix = "s", True  # text, even after someone edits it
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+    rule = DataValidation(type="whole", operator="between", formula1="1", formula2="5")
+    rule.prompt = rule.error = "Rate this side from 1 (poor) to 5 (excellent)."
+    rule.allow_blank = rule.showInputMessage = rule.showErrorMessage = True
+    rule.add(f"E2:F{len(rows) + 1}")
+    page.add_data_validation(rule)
+    return book

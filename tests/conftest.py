@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -32,3 +33,18 @@ def generator(checkpoint):
     from authgr.engines.settings import EngineSettings
 
     return HostGenerator.load(checkpoint, EngineSettings(device="cpu", dtype="fp32"))
+
+
+@pytest.fixture
+def authgr(monkeypatch, capsys):
+    """Runs a command, and gives its exit status or error line, its output and its notes."""
+    from authgr.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["authgr", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

@@ -5,25 +5,10 @@ import sys
 import pytest
 
 from authgr.benchmarks.process import ServerProcess
-from authgr.cli.main import main
 from authgr.data import demo
 from authgr.data.pairs import read_pairs
 from authgr.ranker.prompt import normalise
 from tests import tiny
-
-
-@pytest.fixture
-def authgr(monkeypatch, capsys):
-    """Runs a command, and gives its exit status or error line, its output and its notes."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["authgr", *map(str, arguments)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return (stop.value.code, *capsys.readouterr())
-
-    return run
 
 
 def test_from_a_table_to_a_ranked_list(authgr, tmp_path):
@@ -39,7 +24,7 @@ def test_from_a_table_to_a_ranked_list(authgr, tmp_path):
     )
     assert status == 0
     assert "dropped 1 with no host" in notes
-    assert "step 40/40" in notes
+    assert "sft 40/40" in notes
 
     _, lines, _ = authgr(
         "generate", "--model", model, "--queries", tmp_path / "queries.txt", "--json"

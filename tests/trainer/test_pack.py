@@ -3,17 +3,16 @@ from safetensors.torch import load_file, save_file
 
 from authgr.ranker.errors import InputError
 from authgr.trainer.pack import pack
-from authgr.trainer.settings import PackSettings, TrainSettings
-from authgr.trainer.sft import train_sft
+from authgr.trainer.settings import PackSettings, SftSettings
 from tests import tiny
+from tests.trainer import runs
 
 PAIRS = {"flu": {"cdc.gov": 1.0, "spam.example": 1.0}}
 
 
 def trained(tmp_path, normaliser):
-    settings = TrainSettings(normaliser=normaliser, prompt="Q: {query} A:")
-    base = tiny.base(tmp_path / "base")
-    return train_sft(PAIRS, base, tmp_path / "sft", settings, authority={"spam.example": 0})
+    settings = SftSettings(normaliser=normaliser, prompt="Q: {query} A:")
+    return runs.run(tmp_path / "sft", settings, PAIRS, authority={"spam.example": 0})
 
 
 def test_a_model_trained_elsewhere_is_scored_over_its_whole_vocabulary(tmp_path):

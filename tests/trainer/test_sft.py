@@ -1,12 +1,13 @@
+import numpy as np
 import pytest
 import torch
 
 from authgr.engines.generator import HostGenerator
-from authgr.ranker.errors import InputError
-from authgr.trainer.forest import Example, Policy, plant
-from authgr.trainer.settings import TrainSettings
-from authgr.trainer.sft import sft_loss, train_sft
+from authgr.trainer.policy import Policy
+from authgr.trainer.settings import SftSettings
+from authgr.trainer.sft import Sft
 from tests import tiny
+from tests.trainer import runs
 
 PAIRS = {
     "flu symptoms": {"cdc.gov": 3.0, "who.int": 1.0},
@@ -16,7 +17,7 @@ PAIRS = {
     "세금": {"nts.go.kr": 1.0, "spam.example": 0.1},
 }
 HOSTS = {host for weights in PAIRS.values() for host in weights}
-QUICK = TrainSettings(epochs=120, learning_rate=1e-2, dtype="fp32")
+QUICK = SftSettings(epochs=120, learning_rate=1e-2, dtype="fp32")
 
 
 @pytest.mark.parametrize("tokens", [512, 20])
@@ -37,22 +38,38 @@ def test_packed_loss_and_gradients_equal_one_row_for_each_pair(
     oracle = tiny.Oracle(packed)
     if "attn_implementation" in changes:
         oracle.model.set_attn_implementation(changes["attn_implementation"])
-    parameters = list(oracle.model.parameters())
     expected = -sum(w * oracle.log_prob(q, h) for q in PAIRS for h, w in PAIRS[q].items())
 
     policy = Policy(oracle.model, normaliser)
     policy.verify()
-    examples = [
-        Example(packed.prompt.encode(query), {packed.hosts.leaf(h): w for h, w in weights.items()})
-        for query, weights in PAIRS.items()
-    ]
-    forests = list(plant(examples, packed.hosts.trie, normaliser, tokens))
-    found = sum(sft_loss(policy(forest), torch.tensor(forest.weights)) for forest in forests)
+    sft = Sft(runs.course(packed, tree_tokens=tokens))
+    lesson = sft.pack(sft.example(*pair) for pair in PAIRS.items())
 
-    assert (len(forests) == 1) == (tokens == 512)
-    torch.testing.assert_close(found, expected)
-    gradients = (torch.autograd.grad(loss, parameters) for loss in (found, expected))
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+    assert (len(lesson.parts) == 1) == (tokens == 512)
+    assert lesson.weight == pytest.approx(sum(sum(hosts.values()) for hosts in PAIRS.values()))
+    runs.assert_same_loss(runs.loss(policy, lesson), expected, oracle.model)
+
+
+def test_weighted_cross_entropy_weighs_a_host_by_its_authority(checkpoint, oracle):
+    sft = Sft(runs.course(checkpoint, {"cdc.gov": 95, "naver.co": 0}), alpha=4)
+    lesson = sft.pack([sft.example("flu", {"cdc.gov": 2, "naver.co": 3, "naver.co.kr": 1})])
+    weights = {"cdc.gov": 2 * 4.8, "naver.co": 3, "naver.co.kr": 1}
+    expected = -sum(weight * oracle.log_prob("flu", host) for host, weight in weights.items())
+    runs.assert_same_loss(runs.loss(Policy(oracle.model, "trie"), lesson), expected, oracle.model)
+
+
+@torch.no_grad()
+def test_thinning_saves_tokens_and_leaves_the_expected_loss(checkpoint, oracle):
+    sft, policy = Sft(runs.course(checkpoint), follow=6), Policy(oracle.model, "trie")
+    example = sft.example("flu", {host: 1 / rank for rank, host in enumerate(tiny.HOSTS, 1)})
+    whole, random = sft.pack([example]), np.random.default_rng(0)
+    thinned = [sft.pack([sft.thin(example, random)]) for _ in range(300)]
+    losses = np.array([runs.loss(policy, lesson).item() for lesson in thinned])
+    error = losses.std() / len(losses) ** 0.5
+    assert 0 < error < 0.01 * losses.mean()
+    assert losses.mean() == pytest.approx(runs.loss(policy, whole).item(), abs=3 * error)
+    tokens = [len(lesson.parts[0].reading.tree) for lesson in [whole, *thinned]]
+    assert np.mean(tokens[1:]) < 0.6 * tokens[0]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +80,7 @@ def test_the_end_is_learnt_when_it_is_the_pad_token_and_the_models_own_end_diffe
 ):
     base = tiny.base(tmp_path / "base", tiny.model(eos_token_id=1), eos)
     settings = QUICK.model_copy(update={"normaliser": normaliser})
-    trained = train_sft(PAIRS, base, tmp_path / "out", settings)
+    trained = runs.run(tmp_path / "out", settings, PAIRS, base)
     generator, oracle = HostGenerator.load(trained), tiny.Oracle(trained)
     for query, weights in PAIRS.items():
         best = max(weights, key=weights.get)
@@ -73,38 +90,22 @@ def test_the_end_is_learnt_when_it_is_the_pad_token_and_the_models_own_end_diffe
         assert torch.tensor(log_prob).exp() == pytest.approx(share, abs=0.15)
 
 
-def test_a_seed_fixes_the_weights_and_max_steps_stops_early(tmp_path):
-    base, steps = tiny.base(tmp_path / "base"), []
-    settings = TrainSettings(epochs=9, batch_queries=2, max_steps=4)
-    first = train_sft(PAIRS, base, tmp_path / "first", settings, on_step=steps.append)
-    second = train_sft(PAIRS, base, tmp_path / "second", settings)
-    assert [(step.done, step.total) for step in steps] == [(1, 4), (2, 4), (3, 4), (4, 4)]
-    assert first.manifest.hashes == second.manifest.hashes
-
-
-def test_top_layers_leaves_the_lower_ones_as_they_were(tmp_path):
-    before = tiny.model()
-    settings = TrainSettings(top_layers=1, epochs=2)
-    trained = train_sft(PAIRS, tiny.base(tmp_path / "base", before), tmp_path / "out", settings)
-    layers = zip(before.model.layers, tiny.Oracle(trained).model.model.layers, strict=True)
-    assert [torch.equal(a.mlp.up_proj.weight, b.mlp.up_proj.weight) for a, b in layers] == [1, 0]
-
-
-def test_a_model_that_cannot_follow_a_tree_is_refused(tmp_path):
-    bloom = tiny.model("bloom")  # its positions come from the mask, not from position ids
-    with pytest.raises(InputError, match="bloom model cannot run on token trees"):
-        train_sft(PAIRS, tiny.base(tmp_path / "base", bloom), tmp_path / "out")
-
-
-def test_divergence_is_reported_and_writes_nothing(tmp_path):
-    settings = TrainSettings(epochs=20, learning_rate=1e30)
-    with pytest.raises(InputError, match="diverged"):
-        train_sft(PAIRS, tiny.base(tmp_path / "base"), tmp_path / "out", settings)
-    assert [path.name for path in tmp_path.iterdir()] == ["base"]
+def test_a_look_alike_added_by_a_refresh_does_not_displace_the_real_host(tmp_path):
+    first = runs.run(tmp_path / "first", QUICK, PAIRS)
+    fakes = ["cdc.gov.evil.example", "cdc.gove.example"]
+    newer = PAIRS | {"cheap pills": dict.fromkeys(fakes, 1.0), "tax": {"irs.gov": 1.0}}
+    second = runs.run(tmp_path / "second", QUICK, newer, first.path)
+    assert set(second.hosts) == {*first.hosts, *fakes, "irs.gov"}
+    generator = HostGenerator.load(second)
+    assert generator.generate("tax").names[0] == "irs.gov"
+    for query in ("flu symptoms", "flu shot"):
+        scores = dict(generator.generate(query).hosts)
+        assert max(scores, key=scores.get) == "cdc.gov"
+        assert all(scores[fake] < scores["cdc.gov"] - 3 for fake in fakes)
 
 
 def test_lost_hosts_and_a_model_that_needs_vllm_are_told_before_training(tmp_path, caplog):
     base = tiny.checkpoint(tmp_path / "base", tiny.model("gpt2"), hosts=["old.example", "cdc.gov"])
-    train_sft(PAIRS, base.path, tmp_path / "out", TrainSettings(top_layers=1))
+    runs.run(tmp_path / "out", SftSettings(top_layers=1), PAIRS, base.path)
     assert "dropping 1 of the base's hosts, such as old.example" in caplog.text
     assert "cannot run this gpt2 model" in caplog.text

@@ -35,14 +35,14 @@ class Head(nn.Module):
         rows = self.weight.index_select(0, upload(tokens, hidden.device))
         logits = self._logits(hidden.float(), rows.float())  # in bf16, close hosts would tie
         chosen = logits[row, upload(column[edges.token], hidden.device)]
-        return _log_softmax_by_row(chosen, row, len(hidden))
+        return log_softmax_by_row(chosen, row, len(hidden))
 
     def _logits(self, hidden: Tensor, weight: Tensor) -> Tensor:
         logits = (weight @ hidden.T).T.float() * self.scale
         return logits if self.cap is None else torch.tanh(logits / self.cap) * self.cap
 
 
-def _log_softmax_by_row(logits: Tensor, row: Tensor, rows: int) -> Tensor:
+def log_softmax_by_row(logits: Tensor, row: Tensor, rows: int) -> Tensor:
     peak = logits.new_full((rows,), -torch.inf).scatter_reduce(0, row, logits.detach(), "amax")
     shifted = logits - peak[row]
     return shifted - logits.new_zeros(rows).index_add(0, row, shifted.exp()).log()[row]

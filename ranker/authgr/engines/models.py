@@ -23,7 +23,7 @@ def load_config(source: Path | str) -> PreTrainedConfig:
     return config
 
 
-def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
+def load_model(source: Path | str, dtype: torch.dtype | str, **options: Any) -> PreTrainedModel:
     with loading(source):
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             source,
@@ -32,6 +32,7 @@ def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
             trust_remote_code=False,
             ignore_mismatched_sizes=True,  # refused below, by name
             output_loading_info=True,
+            **options,
         )
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):
@@ -41,11 +42,11 @@ def load_model(source: Path | str, dtype: torch.dtype | str) -> PreTrainedModel:
     return model
 
 
-def load_tokenizer(source: Path | str) -> TokenizersBackend:
+def load_tokenizer(source: Path | str, config: PreTrainedConfig | None = None) -> TokenizersBackend:
     if Path(source).is_dir() and not any(Path(source).glob("tokenizer*")):
         raise InputError(f"{source} has no tokenizer.json; save the tokenizer beside the model")
     with loading(source):
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=False)
     if not isinstance(tokenizer, TokenizersBackend) or tokenizer.eos_token_id is None:
         raise InputError(f"{source} needs a tokenizer.json, and an end token (eos_token)")
     return tokenizer

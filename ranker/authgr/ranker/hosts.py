@@ -29,10 +29,20 @@ def host_of(url: str) -> str | None:
     trailing dot or leading `www.` or `m.`. IP addresses, single labels and URLs with user info
     have no host.
     """
-    start = _USUAL.match(url) or _START.match(re.sub(r"[\t\n\r]", "", url).strip(_PADDING))
+    start = _USUAL.match(url) or _unusual_start(url)
     if start is None or len(authority := start["authority"]) > _LONGEST_AUTHORITY:
         return None
     return _fold(authority)
+
+
+def path_of(url: str) -> str:
+    """All that follows the host and port, as it is written."""
+    start = _unusual_start(url)
+    return start.string[start.end() :] if start else ""
+
+
+def _unusual_start(url: str) -> re.Match[str] | None:
+    return _START.match(re.sub(r"[\t\n\r]", "", url).strip(_PADDING))
 
 
 @lru_cache(maxsize=65_536)  # parsing costs more than the rest of a cached Rank call

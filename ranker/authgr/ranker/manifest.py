@@ -14,7 +14,7 @@ from authgr.ranker.trie import Normaliser
 FILE = "authgr.json"
 FORMAT = 1
 
-Stage = Literal["base", "sft"]  # "base" weights were packed without being trained here
+Stage = Literal["base", "cpt", "sft", "grpo"]  # "base" was packed without being trained here
 
 
 class Manifest(BaseModel, frozen=True, extra="forbid"):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from tokenizers import Tokenizer
@@ -62,6 +62,17 @@ class Prompt:
             else:
                 (after if inside or after else before).append(token)
         return before + inside[: self.query_tokens] + after
+
+
+def as_text(tokenizer: Tokenizer) -> Callable[[str], list[int]]:
+    """An encoder for users' text, in which a special token's spelling is only text."""
+    spelt_out = _spell_out_special_tokens(tokenizer)
+
+    def encode(text: str) -> list[int]:
+        tokens = tokenizer.encode(text, add_special_tokens=False).ids
+        return [piece for token in tokens for piece in spelt_out.get(token, [token])]
+
+    return encode
 
 
 def _spell_out_special_tokens(tokenizer: Tokenizer) -> dict[int, list[int]]:

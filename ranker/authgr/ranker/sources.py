@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -20,19 +21,24 @@ SettingsPath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 
 def resolve(kind: type[Settings], file: Path | None = None, **flags: object) -> Settings:
-    """A flag that is None, or a variable that is empty, was not given."""
+    return resolve_values(kind, read_toml(file) if file else {}, file, flags)
+
+
+def resolve_values(
+    kind: type[Settings], values: dict[str, Any], file: Path | None, flags: Mapping[str, object]
+) -> Settings:
+    """With values already read from `file`. A None flag, or an empty variable, was not given."""
     names = (field.alias or name for name, field in kind.model_fields.items())
     variables = {name: os.getenv(f"AUTHGR_{name.upper()}") or None for name in names}
-    values = _read(file) if file else {}
     for source in (variables, flags):
-        values |= {name: value for name, value in source.items() if value is not None}
+        values = values | {name: value for name, value in source.items() if value is not None}
     try:
         return kind.model_validate(values, context=file and file.parent)
     except ValidationError as error:
         raise InputError(f"{file or 'bad settings'}: {describe(error)}") from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

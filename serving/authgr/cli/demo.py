@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from authgr.cli import options
-from authgr.cli.display import note, table, training_progress
+from authgr.cli.display import note, table
+from authgr.cli.progress import training_progress
 
 if TYPE_CHECKING:
     from authgr.serving.server import Server

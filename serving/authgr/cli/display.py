@@ -1,14 +1,12 @@
 """What commands print. Users' text is never read as markup or as terminal codes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from typer import echo
 
 if TYPE_CHECKING:
     from authgr.ranker.checkpoint import Checkpoint
-    from authgr.trainer.loop import Step
 
 
 def plain(text: str) -> str:
@@ -34,27 +32,6 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     console.print(plain(title), style="bold")
     console.print(grid)
     console.print()
-
-
-@contextmanager
-def training_progress() -> Iterator[Callable[["Step"], None]]:
-    """A bar on a terminal, and a line every tenth of the way in a log."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task = bar.add_task("loading", total=None)
-
-        def show(step: "Step") -> None:
-            bar.update(
-                task, completed=step.done, total=step.total, description=f"loss {step.loss:.2f}"
-            )
-            if bar.disable and 10 * step.done // step.total > 10 * (step.done - 1) // step.total:
-                note(f"step {step.done}/{step.total}, loss {step.loss:.2f}")
-
-        yield show
 
 
 def report_hosts(wanted: Iterable[str], checkpoint: "Checkpoint") -> None:

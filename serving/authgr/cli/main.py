@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -34,6 +35,7 @@ for name, command in {
     "demo": demo.demo,
     "prepare": prepare.prepare,
     "score": score.score,
+    "train": train.train,
     "pack": pack.pack,
     "generate": generate.generate,
     "serve": serve.serve,
@@ -43,9 +45,13 @@ for name, command in {
     "experiment": experiment.experiment,
 }.items():
     app.command(name)(command)
-app.add_typer(train.app, name="train")
 app.add_typer(sheet.app, name="sheet")
 app.add_typer(bench.app, name="bench")
+
+
+@app.callback()
+def _launched(local_rank: Annotated[int, typer.Option("--local_rank", hidden=True)] = 0) -> None:
+    pass  # DeepSpeed's launcher passes this flag as well as the variable, which is what we read
 
 
 def main() -> None:

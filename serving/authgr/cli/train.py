@@ -1,63 +1,57 @@
 """`authgr train`"""
 
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option
 
 from authgr.cli import options
-from authgr.cli.display import note, report_hosts, training_progress
+from authgr.cli.progress import training_progress
 
-app = Typer(help="Train a host generator.", no_args_is_help=True)
+Whole = Annotated[int | None, Option(metavar="N")]
+Real = Annotated[float | None, Option(metavar="X")]
 
 
-@app.command()
-def sft(
-    data: Annotated[Path, Option(metavar="FILE", help="A table of query, url and maybe clicks.")],
-    base: options.Base,
-    out: options.Out,
+def train(
+    stage: Annotated[str, Argument(metavar="cpt|sft|grpo|all")],
+    data: Annotated[
+        Path | None, Option(metavar="PATH", help="A table, or a folder from `prepare`.")
+    ] = None,
+    base: Annotated[
+        str | None, Option(metavar="MODEL", help="A folder, or a Hugging Face model's name.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder.")] = None,
     authority: options.Authority = None,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of query and url.")
+    ] = None,
     config: options.ConfigFile = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="[default: 1]")] = None,
-    max_steps: Annotated[int | None, Option(metavar="N", help="Stop early.")] = None,
-    batch_queries: Annotated[int | None, Option(metavar="N", help="[default: 16]")] = None,
-    learning_rate: Annotated[float | None, Option(metavar="X", help="[default: 3e-4]")] = None,
+    preset: Annotated[str | None, Option(metavar="paper", help="The paper's settings.")] = None,
+    epochs: Whole = None,
+    max_steps: Whole = None,
+    batch: Annotated[int | None, Option(metavar="N", help="Queries or pages a step.")] = None,
+    learning_rate: Real = None,
     top_layers: Annotated[int | None, Option(metavar="N", help="Freeze the rest.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="[default: 0]")] = None,
+    seed: Whole = None,
     prompt: options.Prompt = None,
     normaliser: options.Normaliser = None,
+    alpha: Annotated[float | None, Option(metavar="X", help="SFT: weigh by authority.")] = None,
+    beta: Annotated[float | None, Option(metavar="X", help="GRPO: the KL penalty.")] = None,
+    advantage: Annotated[str | None, Option(metavar="grpo|rloo|reinforce++")] = None,
+    reward: Annotated[str | None, Option(metavar="linear|binary|bins|sigmoid")] = None,
     device: options.Device = None,
     dtype: options.DType = None,
-    encoding: options.Encoding = "utf-8",
+    encoding: Annotated[str | None, Option(metavar="NAME", help="That of input files.")] = None,
 ) -> None:
-    """Fine-tune a model to name the hosts that go with each query."""
-    from authgr.data.authority import read_authority
-    from authgr.data.pairs import read_pairs
-    from authgr.ranker.sources import resolve
-    from authgr.trainer.settings import TrainSettings
+    """Train one stage, or all those in a config. Run it again to resume."""
+    flags = dict(locals())
 
-    settings = resolve(
-        TrainSettings,
-        config,
-        epochs=epochs,
-        max_steps=max_steps,
-        batch_queries=batch_queries,
-        learning_rate=learning_rate,
-        top_layers=top_layers,
-        seed=seed,
-        prompt=prompt,
-        normaliser=normaliser,
-        device=device,
-        dtype=dtype,
-    )
-    pairs = read_pairs(data, encoding)
-    dropped = "".join(f"; dropped {count:,} with {why}" for why, count in pairs.dropped.items())
-    note(f"read {pairs.rows:,} rows with {len(pairs.weights):,} queries{dropped}")
-    scores = read_authority(authority, encoding) if authority else None
+    from authgr.trainer.plan import plan
 
-    from authgr.trainer.sft import train_sft
+    jobs = plan(**flags)
+
+    from authgr.trainer.pipeline import train_all
+    from authgr.trainer.train import train
 
     with training_progress() as show:
-        checkpoint = train_sft(pairs.weights, base, out, settings, authority=scores, on_step=show)
-    report_hosts(chain.from_iterable(pairs.weights.values()), checkpoint)
+        train_all(jobs, show) if stage == "all" else train(jobs[0], show)

@@ -16,6 +16,7 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.loading import quietly
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.prompt import DEFAULT_TEMPLATE, QUERY_TOKENS, Prompt
+from authgr.trainer.vision import KEYS, text_config
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,27 @@ class Base:
     model: PreTrainedModel
     tokenizer: TokenizersBackend
     checkpoint: Checkpoint | None  # if the base is one of ours
+    lifted: bool  # out of a vision-language model, whose weights have other names
 
     @classmethod
     def load(cls, source: Path | str, dtype: torch.dtype | str) -> Self:
         """From a folder, or a model's name on the Hugging Face Hub."""
         ours = (Path(source) / manifest.FILE).exists()
         checkpoint = Checkpoint.open(source) if ours else None
-        model, tokenizer = load_model(source, dtype), load_tokenizer(source)
+        inner = text_config(source)
+        model = load_model(
+            source, dtype, **({"config": inner, "key_mapping": KEYS} if inner else {})
+        )
+        tokenizer = load_tokenizer(source, model.config)
         if len(tokenizer) > model.config.get_text_config().vocab_size:
             raise InputError(f"{source} has the wrong tokenizer: more tokens than the model has")
         plain(tokenizer.backend_tokenizer)
-        return cls(model, tokenizer, checkpoint)
+        return cls(model, tokenizer, checkpoint, lifted=inner is not None)
+
+    def trained(self) -> Checkpoint:
+        if self.checkpoint is None:
+            raise InputError("GRPO starts from a checkpoint; run `authgr train sft` on this base")
+        return self.checkpoint
 
     def prompt(self, template: str | None) -> Prompt:
         if template is None and self.checkpoint:
@@ -46,7 +57,12 @@ class Base:
         return HostDictionary.build(hosts, self.tokenizer.backend_tokenizer, end_token)
 
     def save(
-        self, out: Path, about: Manifest, hosts: HostDictionary, authority: Mapping[str, float]
+        self,
+        out: Path,
+        about: Manifest,
+        hosts: HostDictionary,
+        authority: Mapping[str, float],
+        weights: dict[str, torch.Tensor] | None = None,
     ) -> None:
         """Hosts with authority 0 are denied. So are the base's, unless they are scored anew."""
         inherited = self.checkpoint.denied if self.checkpoint else frozenset()
@@ -57,5 +73,7 @@ class Base:
             eos_token_id=end_token, pad_token_id=end_token
         )
         with writing(out, about, hosts, denied) as folder, quietly():
-            self.model.save_pretrained(folder)
+            self.model.save_pretrained(
+                folder, state_dict=weights, save_original_format=not self.lifted
+            )
             self.tokenizer.save_pretrained(folder)

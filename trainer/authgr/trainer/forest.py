@@ -1,111 +1,80 @@
-"""Many (query, host) pairs packed into token trees, and the model's score for each pair."""
+"""Many (query, host) pairs packed into token trees."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from transformers import PreTrainedModel
+from torch import Tensor
 
 from authgr.engines.devices import upload
-from authgr.engines.head import Head
-from authgr.ranker.errors import InputError
-from authgr.ranker.tree import GROUND, Branches, TokenTree, visibility
-from authgr.ranker.trie import Edges, Normaliser, TokenTrie
+from authgr.ranker.tree import Branches, TokenTree
+from authgr.ranker.trie import Ints, Normaliser, TokenTrie
+from authgr.trainer.policy import Reading
 
 
 class Example(NamedTuple):
     prompt: Sequence[int]
     weights: Mapping[int, float]  # by the leaf of each host
+    thinned: Mapping[int, float] | None = None  # the only choices to count, and how many times
 
 
 class Forest:
     """Examples in one tree. They share the start of the prompt, and hosts share their prefixes."""
 
-    def __init__(self, trie: TokenTrie, normaliser: Normaliser) -> None:
+    def __init__(self, trie: TokenTrie) -> None:
         self.trie = trie
-        self.normaliser = normaliser
         self.tree = TokenTree()
+        self.pairs: list[tuple[int, int]] = []  # (example, leaf)
         self.weights: list[float] = []  # [pairs]
-        self.rows: dict[tuple[int, int], int] = {}  # each (place, node) that the head reads
-        self.steps: list[tuple[int, int, int]] = []  # (pair, row, which child)
+        self.rows: dict[tuple[int, int], int] = {}  # each (example, node) that the head reads
+        self._places: list[int] = []  # [rows]
+        self._steps: list[tuple[int, int, int]] = []  # (pair, row, which child)
+        self._times: list[float] = []  # [steps]
 
-    def add(self, branches: Branches, leaf: int, weight: float) -> None:
-        for node, child in self.trie.choices(leaf, self.normaliser):
-            row = self.rows.setdefault((branches.grow(node), node), len(self.rows))
-            self.steps.append((len(self.weights), row, child))
-        self.weights.append(weight)
+    def add(
+        self, number: int, example: Example, leaf: int, branches: Branches, normaliser: Normaliser
+    ) -> None:
+        for node, child in self.trie.choices(leaf, normaliser):
+            if example.thinned is not None and node not in example.thinned:
+                break
+            row = self.rows.setdefault((number, node), len(self.rows))
+            if row == len(self._places):
+                self._places.append(branches.grow(node))
+            self._steps.append((len(self.pairs), row, child))
+            self._times.append(example.thinned[node] if example.thinned else 1.0)
+        self.pairs.append((number, leaf))
+        self.weights.append(example.weights[leaf])
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading(self.tree, self._places, self.trie.edges([node for _, node in self.rows]))
+
+    @cached_property
+    def first_edges(self) -> Ints:
+        """[rows]; where each row's children start among the edges."""
+        return np.searchsorted(self.reading.edges.row, np.arange(len(self.rows)))
+
+    def along_paths(self, log_probs: Tensor) -> Tensor:
+        """[edges] to [pairs]: a host's log-probability is the sum of its tokens'."""
+        pair, row, child = np.array(self._steps).T.copy()
+        taken = log_probs[upload(self.first_edges[row] + child, log_probs.device)]
+        taken = taken * taken.new_tensor(self._times)
+        return taken.new_zeros(len(self.pairs)).index_add(0, upload(pair, taken.device), taken)
 
 
 def plant(
     examples: Iterable[Example], trie: TokenTrie, normaliser: Normaliser, tokens: int
 ) -> Iterator[Forest]:
     """Pack examples, starting a new forest once one has `tokens` tokens, even within a query."""
-    forest = Forest(trie, normaliser)
-    for prompt, weights in examples:
+    forest = Forest(trie)
+    for number, example in enumerate(examples):
         branches = None
-        for leaf, weight in weights.items():
+        for leaf in example.weights:
             if len(forest.tree) >= tokens:
                 yield forest
-                forest, branches = Forest(trie, normaliser), None
-            branches = branches or Branches(forest.tree, trie, prompt)
-            forest.add(branches, leaf, weight)
-    if forest.weights:
+                forest, branches = Forest(trie), None
+            branches = branches or Branches(forest.tree, trie, example.prompt)
+            forest.add(number, example, leaf, branches, normaliser)
+    if forest.pairs:
         yield forest
-
-
-class Policy(nn.Module):
-    """log P(host | query) for every pair of a forest, through transformers' own modules."""
-
-    def __init__(self, model: PreTrainedModel, normaliser: Normaliser) -> None:
-        super().__init__()
-        self.model = model
-        self.head = Head(model.get_output_embeddings().weight, model.config, normaliser)
-
-    def forward(self, forest: Forest) -> Tensor:
-        device = self.model.device
-        places, nodes = zip(*forest.rows, strict=True)
-        edges = forest.trie.edges(nodes)
-        log_probs = self.head(self._hidden(forest.tree)[list(places)], edges)  # [edges]
-
-        pair, row, child = np.array(forest.steps).T.copy()
-        taken: Tensor = log_probs[upload(np.searchsorted(edges.row, row) + child, device)]
-        return taken.new_zeros(len(forest.weights)).index_add(0, upload(pair, device), taken)
-
-    @torch.no_grad()
-    def verify(self) -> None:
-        """Refuse a model whose output on a tree is not its output on the same tokens in a line."""
-        tree, line = TokenTree(), [1, 2, 5, 6]
-        tree.graft(GROUND, [1, 2, 3, 4])
-        end = tree.graft(GROUND, line)
-        expected = self.model(torch.tensor([line], device=self.model.device)).logits[0, -1]
-        everything = Edges(np.zeros(len(expected), np.int64), np.arange(len(expected)))
-        refusal = InputError(f"a {self.model.config.model_type} model cannot run on token trees")
-        try:
-            found = self.head(self._hidden(tree)[[end]], everything)
-        except (RuntimeError, TypeError, ValueError) as error:
-            raise refusal from error
-        if not torch.allclose(found, expected.log_softmax(-1), rtol=1e-3, atol=1e-3):
-            raise refusal
-
-    def _hidden(self, tree: TokenTree) -> Tensor:
-        device, config = self.model.device, self.model.config
-        positions = torch.tensor([tree.positions], device=device)
-        sees = upload(visibility(tree.sees, len(tree)), device)
-
-        # Additive, because eager attention would add a boolean mask as zeros and ones.
-        def additive(mask: Tensor) -> Tensor:
-            return torch.where(mask, 0.0, -torch.inf)[None, None]
-
-        masks = {"full_attention": additive(sees)}
-        if window := getattr(config, "sliding_window", None):
-            masks["sliding_attention"] = additive(sees & (positions.T - positions < window))
-        output = self.model.base_model(
-            input_ids=torch.tensor([tree.tokens], device=device),
-            position_ids=positions,
-            attention_mask=masks if hasattr(config, "layer_types") else masks.popitem()[1],
-            use_cache=False,
-        )
-        hidden: Tensor = output.last_hidden_state[0]
-        return hidden

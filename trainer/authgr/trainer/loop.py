@@ -1,60 +1,86 @@
-"""The training loop: AdamW under a cosine schedule, with the paper's betas, decay and warm-up."""
+"""The one training loop: AdamW under a cosine schedule, whatever the stage or the hardware."""
 
 import math
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, islice
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from transformers import get_cosine_schedule_with_warmup
+from torch import Tensor
 
 from authgr.ranker.errors import InputError
+from authgr.trainer.learner import Learner
+from authgr.trainer.objective import Lesson, Objective, Part
+from authgr.trainer.policy import idle
 from authgr.trainer.settings import TrainSettings
+from authgr.trainer.spool import Spool
+from authgr.trainer.world import World
 
-Item = TypeVar("Item")
+WARM_UP = 0.03
 
 
 class Step(NamedTuple):
+    stage: str
     done: int
     total: int
-    loss: float
+    metrics: dict[str, float]
+
+    def completes(self, parts: int) -> bool:
+        """Whether this step ends one of so many equal parts of the run."""
+        return parts * self.done // self.total > parts * (self.done - 1) // self.total
+
+
+def cosine(step: int, total: int) -> float:
+    """The share of the peak rate at a step, counted from 0. No step is wasted on a rate of 0."""
+    warm = int(WARM_UP * total)
+    if step < warm:
+        return (step + 1) / (warm + 1)
+    return (1 + math.cos(math.pi * (step - warm) / (total - warm))) / 2
 
 
 def fit(
-    model: nn.Module,
-    items: Sequence[Item],
-    objective: Callable[[list[Item]], Iterable[Tensor]],
-    settings: TrainSettings,
+    learner: Learner, objective: Objective, spool: Spool, settings: TrainSettings, start: int = 0
 ) -> Iterator[Step]:
-    """Train step by step. `objective` yields the parts of a batch's loss, which are summed."""
-    total = settings.epochs * math.ceil(len(items) / settings.batch_queries)
+    """A step depends only on its number and the learner, so a run can start again from any."""
+    world, each_epoch = learner.world, math.ceil(len(spool) / settings.batch)
+    total = settings.epochs * each_epoch
     total = min(total, settings.max_steps or total)
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(
-        parameters, settings.learning_rate, betas=(0.9, 0.95), weight_decay=0.01, fused=True
-    )
-    schedule = get_cosine_schedule_with_warmup(optimiser, int(0.03 * total), total)
-    torch.manual_seed(settings.seed)
-    model.train()
+    learner.policy.train()
 
-    for done, batch in enumerate(islice(_batches(items, settings), total), start=1):
-        loss = 0.0
-        for part in objective(batch):
-            part.backward()
-            loss += part.item()
-        if not nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
-            raise InputError(f"training diverged at step {done}; lower the learning rate")
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
-        yield Step(done, total, loss)
+    for step in range(start, total):
+        torch.manual_seed(hash((settings.seed, step, world.rank)))
+        epoch, batch = divmod(step, each_epoch)
+        places = range(len(spool))[batch * settings.batch :][: settings.batch]
+        draws = [spool.draw(settings.seed, epoch, place) for place in world.share(places)]
+        lesson = objective.lesson(draws, learner)
+        rate = settings.learning_rate * cosine(step, total)
+        for _ in range(lesson.updates):
+            metrics = _accumulate(learner, lesson) | {"gradient_norm": learner.update(rate)}
+            if not all(map(math.isfinite, metrics.values())):
+                raise InputError(f"training diverged at step {step + 1}; lower the learning rate")
+        yield Step(settings.stage, step + 1, total, {**metrics, **lesson.metrics, "rate": rate})
 
 
-def _batches(items: Sequence[Item], settings: TrainSettings) -> Iterator[list[Item]]:
-    shuffler = random.Random(settings.seed)
-    for _ in count():
-        order = shuffler.sample(items, len(items))
-        for start in range(0, len(order), settings.batch_queries):
-            yield order[start : start + settings.batch_queries]
+def validate(learner: Learner, lesson: Lesson) -> float:
+    with learner.inference() as read:
+        sums = [part.sums(read(part.reading, None)) for part in lesson.parts]
+    return _means(sums, sum(learner.world.gather(lesson.weight)), learner.world)["loss"]
+
+
+def _accumulate(learner: Learner, lesson: Lesson) -> dict[str, float]:
+    """Under ZeRO every process must run as many passes as the busiest, or they deadlock."""
+    passes, weights = zip(*learner.world.gather((len(lesson.parts), lesson.weight)), strict=True)
+    waiting = Part(idle(), lambda log_probs: {"loss": 0 * log_probs.sum()})
+    sums = []
+    for part in [*lesson.parts, *[waiting] * (max(passes) - len(lesson.parts))]:
+        sums.append(part.sums(learner.read(part.reading)))
+        learner.backward(sums[-1]["loss"] / sum(weights))
+    return _means(sums, sum(weights), learner.world)
+
+
+def _means(sums: Sequence[dict[str, Tensor]], weight: float, world: World) -> dict[str, float]:
+    means: defaultdict[str, float] = defaultdict(float)
+    for shares in world.gather([(name, x.item()) for part in sums for name, x in part.items()]):
+        for name, value in shares:
+            means[name] += value / weight
+    return means

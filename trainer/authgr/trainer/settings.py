@@ -1,11 +1,30 @@
 """How a model is trained. Importing this needs no torch."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from authgr.engines.settings import Device, DType
+from authgr.ranker.manifest import Stage
 from authgr.ranker.trie import Normaliser
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Format = Literal["full", "title", "snippet"]
+Estimator = Literal["grpo", "rloo", "reinforce++"]
+Scaling = Literal["linear", "binary", "bins", "sigmoid"]
+
+# These change how a run is carried out and not what it learns, so a resumed run may differ in them.
+MECHANICS = {
+    "checkpointing",
+    "deepspeed",
+    "device",
+    "save_seconds",
+    "tree_tokens",
+    "validation_queries",
+    "validations",
+    "zero",
+}
 
 
 class PackSettings(BaseModel, frozen=True, extra="forbid"):
@@ -15,15 +34,76 @@ class PackSettings(BaseModel, frozen=True, extra="forbid"):
     normaliser: Normaliser | None = None
 
 
-class TrainSettings(PackSettings, frozen=True):
-    """The defaults suit a small model and a few thousand queries."""
+class TrainSettings(BaseModel, frozen=True, extra="forbid"):
+    """What the stages share. The defaults suit a small model and a few thousand queries."""
 
+    stage: ClassVar[Stage]
+    paper: ClassVar[dict[str, object]]
+
+    preset: Literal["paper"] | None = None  # fills in whatever is not set
     epochs: PositiveInt = 1
     max_steps: PositiveInt | None = None
-    batch_queries: PositiveInt = 16
-    learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 3e-4
-    top_layers: PositiveInt | None = None  # train only these and the head; by default, everything
-    tree_tokens: PositiveInt = 512  # a step's tokens are split into trees of about this size
+    batch: PositiveInt = 16  # queries in a step, or documents in CPT, over all processes
+    learning_rate: Positive = 3e-4
+    top_layers: NonNegativeInt | None = None  # train only these and the head; by default, all
     seed: NonNegativeInt = 0
+    dtype: DType = "auto"
+
     device: Device = "auto"
-    dtype: DType = "auto"  # of the arithmetic; the weights stay in fp32
+    tree_tokens: PositiveInt = 512  # a step accumulates gradients over trees of about this size
+    checkpointing: bool = False  # recompute activations in the backward pass
+    zero: Annotated[int, Field(ge=2, le=3)] = 3  # the ZeRO stage, under a launcher
+    deepspeed: dict[str, Any] = {}  # further `zero_optimization` settings
+    save_seconds: NonNegative = 300  # between the states that a killed run resumes from
+    validations: PositiveInt = 4  # evenly spaced, the last at the end
+    validation_queries: PositiveInt = 256
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_preset(cls, given: Any) -> Any:
+        return cls.paper | given if given.get("preset") == "paper" else given
+
+
+class CptSettings(TrainSettings, frozen=True):
+    stage = "cpt"
+    paper: ClassVar = {"batch": 256, "learning_rate": 5e-6, "document_tokens": 2048}
+
+    prompt: str | None = None
+    formats: Annotated[tuple[Format, ...], Field(min_length=1)] = ("full", "title", "snippet")
+    document_tokens: Annotated[int, Field(ge=2)] = 256
+
+
+class SftSettings(TrainSettings, PackSettings, frozen=True):
+    stage = "sft"
+    paper: ClassVar = {
+        "epochs": 3,
+        "batch": 512,
+        "learning_rate": 1e-6,
+        "normaliser": "vocab",
+        "follow": 0,
+    }
+
+    alpha: NonNegative = 0  # weighted cross-entropy; the paper's baseline has 4
+    follow: NonNegativeInt = 0  # about this many of a query's hosts are followed down; 0 is all
+
+
+class GrpoSettings(TrainSettings, frozen=True):
+    stage = "grpo"
+    paper: ClassVar = {"learning_rate": 1e-6, "beta": 0.2}  # it states no rate: this is its SFT's
+
+    batch: PositiveInt = 8
+    learning_rate: Positive = 3e-5
+    group: Annotated[int, Field(ge=2)] = 256  # G
+    beta: NonNegative = 0.2
+    temperature: Positive = 1.5
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.8
+    top_k: Annotated[int, Field(ge=2)] = 50
+    clip: Positive = 0.2  # ε
+    updates: PositiveInt = 1  # optimiser steps on each batch of rollouts
+    advantage: Estimator = "grpo"
+    reward: Scaling = "linear"
+
+
+STAGES: dict[str, type[TrainSettings]] = {
+    kind.stage: kind for kind in (CptSettings, SftSettings, GrpoSettings)
+}

@@ -1,26 +1,18 @@
 """Supervised fine-tuning: teach a model which hosts go with a query."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-import torch
-from torch import Tensor, nn
-from transformers import PreTrainedModel
+from numpy.random import Generator
+from torch import Tensor
 
-from authgr.engines.devices import pick_device, pick_dtype
-from authgr.engines.families import check_supported
-from authgr.ranker.checkpoint import Checkpoint, claim
-from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
-from authgr.ranker.errors import InputError
-from authgr.ranker.manifest import Manifest
-from authgr.ranker.prompt import Prompt
-from authgr.trainer.base import Base
-from authgr.trainer.forest import Example, Policy, plant
-from authgr.trainer.loop import Step, fit
-from authgr.trainer.settings import TrainSettings
-
-log = logging.getLogger(__name__)
+from authgr.ranker.trie import ROOT
+from authgr.trainer.forest import Example, Forest, plant
+from authgr.trainer.learner import Learner
+from authgr.trainer.objective import Course, Lesson, Objective, Part
+from authgr.trainer.spool import Draw
 
 
 def sft_loss(log_probs: Tensor, weights: Tensor) -> Tensor:
@@ -28,82 +20,56 @@ def sft_loss(log_probs: Tensor, weights: Tensor) -> Tensor:
     return -(weights * log_probs).sum()
 
 
-def train_sft(
-    pairs: Mapping[str, Mapping[str, float]],
-    base: Path | str,
-    out: Path,
-    settings: TrainSettings | None = None,
-    *,
-    authority: Mapping[str, float] | None = None,
-    on_step: Callable[[Step], None] = lambda step: None,
-) -> Checkpoint:
-    """Train on each query's folded hosts and their weights, and write a checkpoint."""
-    settings = settings or TrainSettings()
-    claim(out)
-    device = pick_device(settings.device)
-    autocast = torch.autocast(
-        device.type, torch.bfloat16, enabled=pick_dtype(settings.dtype, device) == torch.bfloat16
-    )
-    start = Base.load(base, torch.float32)
-    prompt = start.prompt(settings.prompt)
-    inherited = start.checkpoint.manifest.normaliser if start.checkpoint else "trie"
-    normaliser = settings.normaliser or inherited
-    hosts = start.dictionary(host for weights in pairs.values() for host in weights)
-    queries = [query for query, weights in pairs.items() if any(map(hosts.__contains__, weights))]
-
-    _warn_early(start, hosts, prompt)
-
-    policy = Policy(start.model, normaliser).to(device)
-    policy.verify()
-    if settings.top_layers:
-        _train_only_the_top(start.model, settings.top_layers)
-
-    def example(query: str) -> Example:
-        weights = {hosts.leaf(host): w for host, w in pairs[query].items() if host in hosts}
-        return Example(prompt.encode(query), weights)
-
-    def objective(batch: list[str]) -> Iterator[Tensor]:
-        examples = [example(query) for query in batch]
-        total = sum(sum(example.weights.values()) for example in examples)
-        for forest in plant(examples, hosts.trie, normaliser, settings.tree_tokens):
-            with autocast:
-                log_probs = policy(forest)
-            yield sft_loss(log_probs, log_probs.new_tensor(forest.weights) / total)
-
-    for step in fit(policy, queries, objective, settings):
-        on_step(step)
-
-    about = Manifest(
-        prompt=prompt.template,
-        query_tokens=prompt.query_tokens,
-        normaliser=normaliser,
-        stage="sft",
-        settings=settings.model_dump() | {"prompt": prompt.template, "normaliser": normaliser},
-    )
-    start.save(out, about, hosts, authority or {})
-    return Checkpoint.open(out)
+def authority_weight(authority: float, alpha: float) -> float:
+    """The weighted cross-entropy baseline."""
+    return 1 + alpha * authority / 100
 
 
-def _warn_early(start: Base, hosts: HostDictionary, prompt: Prompt) -> None:
-    """What a user would want to know before the training, not after it."""
-    lost = (
-        [host for host in start.checkpoint.hosts if host not in hosts] if start.checkpoint else []
-    )
-    if lost:
-        log.warning(
-            "dropping %d of the base's hosts, such as %s: the table lacks them", len(lost), lost[0]
-        )
-    try:
-        check_supported(start.model.config, prompt.longest + HOST_TOKENS)
-    except InputError as refusal:
-        log.warning("%s", refusal)
+@dataclass(frozen=True)
+class Sft(Objective):
+    course: Course
+    alpha: float = 0
+    follow: int = 0
+
+    def lesson(self, draws: Sequence[Draw], learner: Learner) -> Lesson:
+        examples = [self.example(*draw.record) for draw in draws]
+        if self.follow:
+            examples = [*map(self.thin, examples, (draw.random for draw in draws))]
+        return self.pack(examples)
+
+    def example(self, query: str, clicks: Mapping[str, float]) -> Example:
+        hosts, authority = self.course.hosts, self.course.authority
+        weights = {
+            hosts.leaf(host): count * authority_weight(authority.get(host, 0), self.alpha)
+            for host, count in clicks.items()
+            if host in hosts
+        }
+        return Example(self.course.prompt.encode(query), weights)
+
+    def thin(self, example: Example, random: Generator) -> Example:
+        """Russian roulette, which leaves the expected loss and gradient as they were.
+
+        A choice below the root costs tokens. It is kept with a chance of `follow` times its share
+        of the query's weight, and counted that much more. One draw decides a whole branch.
+        """
+        trie, total = self.course.hosts.trie, sum(example.weights.values())
+        chance: defaultdict[int, float] = defaultdict(float)
+        branch = {}
+        for leaf, weight in example.weights.items():
+            (_, first), *below = trie.choices(leaf, self.course.normaliser)
+            for node, _ in below:
+                chance[node] += self.follow * weight / total
+                branch[node] = first
+        luck = {first: random.random() for first in sorted({*branch.values()})}
+        kept = {node: 1 / min(p, 1) for node, p in chance.items() if luck[branch[node]] < p}
+        return example._replace(thinned={ROOT: 1.0} | kept)
+
+    def pack(self, examples: Iterable[Example]) -> Lesson:
+        course = self.course
+        forests = [*plant(examples, course.hosts.trie, course.normaliser, course.tree_tokens)]
+        parts = [Part(forest.reading, partial(_sums, forest)) for forest in forests]
+        return Lesson(parts, sum(sum(forest.weights) for forest in forests))
 
 
-def _train_only_the_top(model: PreTrainedModel, layers: int) -> None:
-    """The backward pass then stops below these layers, which is most of its cost."""
-    stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
-    model.requires_grad_(False)
-    max(stacks, key=len)[-layers:].requires_grad_(True)
-    model.get_output_embeddings().requires_grad_(True)
-    # The head may share its weight with the embedding, and would pull gradients all the way down.
-    model.get_input_embeddings().register_forward_hook(lambda _, __, output: output.detach())
+def _sums(forest: Forest, log_probs: Tensor) -> dict[str, Tensor]:
+    return {"loss": sft_loss(forest.along_paths(log_probs), log_probs.new_tensor(forest.weights))}

@@ -1,0 +1,51 @@
+"""Showing how training goes: a bar on a terminal, and a line every tenth of the way in a log."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from authgr.cli.display import plain
+
+if TYPE_CHECKING:
+    from authgr.trainer.loop import Step
+
+_SHOWN = ("loss", "validation_loss", "authority", "kl", "entropy", "diversity")
+
+
+@contextmanager
+def training_progress() -> Iterator[Callable[["Step"], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True)
+    bar.disable = not console.is_terminal
+    task = bar.add_task("loading", total=None)
+    first: dict[str, tuple[float, int]] = {}  # when each stage was first heard of, and its step
+
+    def show(step: "Step") -> None:
+        began, done = first.setdefault(step.stage, (time.monotonic(), step.done))
+        words = [f"{step.stage} {step.done}/{step.total}"]
+        words += [f"{name} {step.metrics[name]:.3g}" for name in _SHOWN if name in step.metrics]
+        if done < step.done < step.total:
+            pace = (time.monotonic() - began) / (step.done - done)
+            words.append(f"{timedelta(seconds=round(pace * (step.total - step.done)))} left")
+        bar.update(task, completed=step.done, total=step.total, description=", ".join(words))
+        if "validation_loss" in step.metrics or (bar.disable and step.completes(10)):
+            console.print(", ".join(words))
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            console.print(plain(record.getMessage()))
+
+    logger, notes = logging.getLogger("authgr.trainer"), Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notes)
+    try:
+        with bar:
+            yield show
+    finally:
+        logger.removeHandler(notes)

@@ -1,0 +1,133 @@
+"""Real DeepSpeed on two CPU processes, through the command line. A launch takes half a minute."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from authgr.benchmarks.process import ServerProcess
+from authgr.proto import Client
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.trainer.pipeline import train_all
+from authgr.trainer.plan import plan
+from authgr.trainer.settings import STAGES
+from tests import tiny
+from tests.trainer import runs
+
+# Nine queries in batches of four leave the second process nothing in an epoch's last step.
+# With DeepSpeed's own limits a tiny model is never let go, which would hide any deadlock.
+CONFIG = """
+data = "pairs.jsonl"
+validation = "pairs.jsonl"
+authority = "scores.jsonl"
+base = "base"
+out = "one"
+batch = 4
+epochs = 2
+learning_rate = 1e-3
+tree_tokens = 16
+validations = 1
+save_seconds = 0
+device = "cpu"
+{more}
+[deepspeed]
+stage3_max_live_parameters = 0
+stage3_max_reuse_distance = 0
+stage3_param_persistence_threshold = 0
+reduce_bucket_size = 10_000
+allgather_bucket_size = 10_000
+[cpt]
+[sft]
+follow = 3
+[grpo]
+updates = 2
+"""
+
+
+def configure(folder, more, **model):
+    runs.pairs_table(folder / "pairs.jsonl")
+    runs.authority_table(folder / "scores.jsonl")
+    tiny.base(folder / "base", tiny.model(**model))
+    (folder / "run.toml").write_text(CONFIG.format(more=more))
+    return folder / "run.toml"
+
+
+def launch(config, launcher="torchrun"):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master_addr", "127.0.0.1", "--master_port", str(free.getsockname()[1])]
+    programs = Path(sys.executable).parent
+    processes = {"torchrun": "--nproc-per-node", "deepspeed": "--num_gpus"}[launcher]
+    command = [programs / launcher, *address, processes, "2", "--module", "authgr.cli"]
+    command += ["train", "all", "--config", config, "--out", config.with_name("two")]
+    variables = {"GLOO_SOCKET_IFNAME": "lo", "DS_ACCELERATOR": "cpu"}
+    variables["PATH"] = f"{programs}:{os.environ['PATH']}"  # DeepSpeed builds with ninja
+    with config.with_name("log").open("a") as log:
+        return subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
+
+
+def kill(launcher):
+    for process in [*psutil.Process(launcher.pid).children(recursive=True), launcher]:
+        process.send_signal(signal.SIGKILL)
+    launcher.wait()
+
+
+def run_until(config, reached=lambda: False, launcher="torchrun"):
+    """Gives the log. The run is killed once `reached`, or when it seems deadlocked."""
+    process, deadline = launch(config, launcher), time.monotonic() + 420
+    while process.poll() is None and not reached() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if process.poll() is None:
+        kill(process)
+    log = config.with_name("log").read_text()
+    assert process.returncode == 0 or reached(), log
+    return log
+
+
+def assert_matches_one_process(config, tolerance):
+    train_all(plan("all", config))
+    before = runs.weights(config.with_name("base"))
+    for stage in STAGES:
+        one, two = (runs.weights(config.with_name(name) / stage) for name in ("one", "two"))
+        assert one.keys() == two.keys()
+        moved = torch.cat([(one[name] - before[name]).flatten() for name in one])
+        apart = torch.cat([(one[name] - two[name]).flatten() for name in one])
+        assert apart.norm() < tolerance * moved.norm(), stage
+
+
+@pytest.fixture(scope="module")
+def killed_in_every_stage(tmp_path_factory):
+    config = configure(tmp_path_factory.mktemp("zero"), 'dtype = "fp32"')
+    out = config.with_name("two")
+    for stage in STAGES:
+        run_until(config, lambda stage=stage: any(out.glob(f"{stage}.run/step-*")))
+        assert not (out / stage).exists()
+    return config, run_until(config)
+
+
+def test_zero_3_survives_a_kill_in_each_stage_and_matches_one_process(killed_in_every_stage):
+    config, log = killed_in_every_stage
+    assert log.count("resuming after step") == 3
+    assert_matches_one_process(config, 1e-3)
+
+
+def test_serve_answers_from_each_stage(killed_in_every_stage):
+    folder = killed_in_every_stage[0].parent
+    for stage in STAGES:
+        model = folder / "two" / stage
+        with ServerProcess("--model", model) as server, Client(server.grpc_address) as client:
+            found = [scored.host for scored in client.generate("busy", timeout=30).hosts]
+        assert found == [host for host, _ in tiny.Oracle(Checkpoint.open(model)).beam("busy")]
+
+
+def test_zero_2_in_bf16_with_checkpointing_under_deepspeeds_launcher(tmp_path):
+    more = 'zero = 2\ndtype = "bf16"\ncheckpointing = true'
+    config = configure(tmp_path, more, tie_word_embeddings=False)
+    run_until(config, launcher="deepspeed")
+    assert_matches_one_process(config, 0.6)

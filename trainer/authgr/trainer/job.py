@@ -1,0 +1,79 @@
+"""One stage to train: its inputs, its settings and where its checkpoint goes."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+from pydantic import JsonValue
+
+from authgr.data.prepared import Prepared
+from authgr.ranker import manifest
+from authgr.ranker.errors import InputError
+from authgr.ranker.manifest import Manifest
+from authgr.trainer.settings import MECHANICS, GrpoSettings, SftSettings, TrainSettings
+
+Recipe = dict[str, JsonValue]
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: TrainSettings  # its kind is the stage
+    data: Path  # a table, or a folder that `prepare` wrote
+    base: Path | str  # a folder, or a model's name on the Hugging Face Hub
+    out: Path
+    authority: Path | None = None
+    validation: Path | None = None  # a table of query and url; by default, the prepared one
+    encoding: str = "utf-8"
+
+    def checked(self) -> Self:
+        """With a prepared folder's own files in its place. It refuses what could never run."""
+        settings = self.settings
+        if not self.authority and isinstance(settings, GrpoSettings):
+            raise InputError("GRPO's reward is authority; give a table with --authority")
+        if not self.authority and isinstance(settings, SftSettings) and settings.alpha:
+            raise InputError("alpha weighs hosts by authority; give a table with --authority")
+        for path in filter(None, (self.data, self.authority, self.validation)):
+            if not path.exists():
+                raise InputError(f"cannot read {path}: there is no such file")
+        if not self.data.is_dir():
+            return self
+        prepared = Prepared.open(self.data)
+        tables = {"cpt": prepared.cpt, "sft": prepared.train, "grpo": prepared.grpo}
+        if (data := tables[settings.stage]) is None:
+            needs = "page text" if settings.stage == "cpt" else "a wider choice of GRPO queries"
+            raise InputError(f"{self.data} has no {settings.stage} table; prepare it with {needs}")
+        return replace(self, data=data, validation=self.validation or prepared.validation)
+
+    def recipe(self) -> Recipe:
+        """All that decides the weights. Work is resumed or skipped only if this is unchanged."""
+        ours = (Path(self.base) / manifest.FILE).exists()
+        folder = Path(self.base).resolve() if Path(self.base).is_dir() else None
+        return {
+            "stage": self.settings.stage,
+            "base": Manifest.read(Path(self.base)).digest() if ours else str(folder or self.base),
+            "data": _digest(self.data),
+            "authority": _digest(self.authority),
+            "encoding": self.encoding,
+            **self.settings.model_dump(mode="json", exclude=MECHANICS),
+        }
+
+
+def difference(before: Recipe, now: Recipe) -> str | None:
+    """The first thing that has changed, in words."""
+    for name, value in now.items():
+        if before.get(name) != value:
+            if name in ("base", "data", "authority"):
+                return f"another {name}" if name == "base" else f"another {name} table"
+            return f"{name} {before.get(name)!r}, not {value!r}"
+    return None
+
+
+def _digest(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    if not path.is_file():
+        return uuid4().hex  # a pipe can be read only once, so it never counts as the same
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,85 @@
+"""A policy with its optimiser, on one device. `zero.py` spreads the same over many."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from authgr.engines.devices import pick_dtype
+from authgr.trainer.policy import Memory, Policy, Reading, idle
+from authgr.trainer.settings import TrainSettings
+from authgr.trainer.world import World
+
+MAX_NORM = 1.0
+
+Read = Callable[[Reading, Memory | None], Tensor]
+
+
+class Learner:
+    """The weights stay in fp32, whatever the arithmetic."""
+
+    def __init__(self, policy: Policy, world: World, settings: TrainSettings) -> None:
+        self.policy = policy.to(world.device)
+        self.world = world
+        self.dtype = pick_dtype(settings.dtype, world.device)
+        self._trained = {name: p for name, p in policy.named_parameters() if p.requires_grad}
+        self._optimiser = torch.optim.AdamW(
+            self._trained.values(), betas=(0.9, 0.95), weight_decay=0.01, fused=True
+        )
+
+    def read(self, reading: Reading, memory: Memory | None = None) -> Tensor:
+        with self.arithmetic():
+            log_probs: Tensor = self.policy(reading, memory)
+        return log_probs
+
+    def arithmetic(self) -> torch.autocast:
+        kind = self.world.device.type
+        return torch.autocast(kind, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    @contextmanager
+    def inference(self) -> Iterator[Read]:
+        """Read any number of trees. Processes that need fewer passes idle until all are done."""
+
+        def read(reading: Reading, memory: Memory | None) -> Tensor:
+            self.world.gather(True)
+            return self.read(reading, memory)
+
+        self.policy.eval()
+        with torch.no_grad():
+            yield read
+            while any(self.world.gather(False)):
+                self.read(idle())
+        self.policy.train()
+
+    def backward(self, loss: Tensor) -> None:
+        """Add to the gradient, which is the sum over all processes."""
+        loss.backward()
+
+    def update(self, rate: float) -> float:
+        """Take a step, and give the gradient's norm before clipping."""
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
+        return self._step()
+
+    def save(self, folder: Path) -> None:
+        state = {"weights": self._trained, "optimiser": self._optimiser.state_dict()}
+        torch.save(state, folder / "state.pt")
+
+    @torch.no_grad()
+    def load(self, folder: Path) -> None:
+        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
+        for name, parameter in self._trained.items():
+            parameter.copy_(state["weights"][name])
+        self._optimiser.load_state_dict(state["optimiser"])
+
+    def weights(self) -> dict[str, Tensor]:
+        """The model's whole weights, at least in the first process."""
+        return self.policy.model.state_dict()
+
+    def _step(self) -> float:
+        norm = nn.utils.clip_grad_norm_(self._trained.values(), MAX_NORM, foreach=True)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        return norm.item()

@@ -1,0 +1,84 @@
+"""Reading a job's tables, once, into files that every process draws from."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from authgr.data.pairs import Stream, open_documents, open_pairs, open_queries
+from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
+from authgr.ranker.errors import InputError
+from authgr.ranker.hosts import host_of
+from authgr.trainer.base import Base
+from authgr.trainer.cpt import continuations
+from authgr.trainer.job import Job
+from authgr.trainer.settings import CptSettings, GrpoSettings
+from authgr.trainer.spool import Spool
+
+log = logging.getLogger(__name__)
+
+RECORDS = "records.sqlite"
+
+Pair = tuple[str, dict[str, float]]
+
+
+def lay_out(job: Job, base: Base, folder: Path) -> None:
+    """Write the job's records and its host dictionary. GRPO keeps the hosts of its base."""
+    settings, source = job.settings, (job.data, job.encoding)
+    if isinstance(settings, GrpoSettings):
+        hosts = base.trained().hosts
+        with open_queries(*source) as queries:
+            _spool(folder, queries, queries)
+    elif isinstance(settings, CptSettings):
+        with open_documents(*source) as pages:
+            usable = (p for p in pages if continuations(*p[1:]).keys() & set(settings.formats))
+            _spool(folder, usable, pages)
+            hosts = _dictionary(base, filter(None, (host_of(page.url) for page in pages)))
+    else:
+        with open_pairs(*source) as pairs:
+            hosts = _dictionary(base, (host for _, clicks in pairs for host in clicks))
+            _spool(folder, _known(pairs, hosts), pairs)
+        _warn_of_lost_hosts(base, hosts)
+    hosts.save(folder)
+
+
+def validation_pairs(job: Job, hosts: HostDictionary) -> list[Pair]:
+    """A fixed sample of the queries that have a host in the dictionary."""
+    if job.validation is None:
+        return []
+    with open_pairs(job.validation, job.encoding) as pairs:
+        sample = [*islice(_known(pairs, hosts), job.settings.validation_queries)]
+    if not sample:
+        log.warning("not validating: the model knows none of the hosts in %s", job.validation)
+    return sample
+
+
+def _known(pairs: Iterable[Pair], hosts: HostDictionary) -> Iterator[Pair]:
+    return (pair for pair in pairs if any(host in hosts for host in pair[1]))
+
+
+def _spool(folder: Path, records: Iterable[object], source: Stream[Any]) -> None:
+    kept = Spool.write(folder / RECORDS, records)
+    dropped = "".join(f"; dropped {count:,} with {why}" for why, count in source.dropped.items())
+    log.info("read %s rows into %s examples%s", f"{source.rows:,}", f"{kept:,}", dropped)
+    if not kept:
+        raise InputError("no page has the text that these formats need; add the format `full`")
+
+
+def _dictionary(base: Base, names: Iterable[str]) -> HostDictionary:
+    hosts = base.dictionary(wanted := set(names))
+    if long := sorted(host for host in wanted if host not in hosts):
+        log.warning(
+            "left out %d hosts of over %d tokens, such as %s", len(long), HOST_TOKENS, long[0]
+        )
+    return hosts
+
+
+def _warn_of_lost_hosts(base: Base, hosts: HostDictionary) -> None:
+    if base.checkpoint is None or base.checkpoint.manifest.stage == "cpt":
+        return
+    if lost := [host for host in base.checkpoint.hosts if host not in hosts]:
+        log.warning(
+            "dropping %d of the base's hosts, such as %s: the table lacks them", len(lost), lost[0]
+        )

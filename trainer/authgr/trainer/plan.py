@@ -1,0 +1,74 @@
+"""A run config: the stages in order, each starting from the one before. Reading needs no torch."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ValidationInfo
+
+from authgr.ranker.errors import InputError
+from authgr.ranker.sources import SettingsPath, read_toml, resolve_values
+from authgr.trainer.job import Job
+from authgr.trainer.settings import STAGES
+
+
+def _folder_if_there(base: str, info: ValidationInfo) -> str:
+    folder = Path(info.context or "", Path(base).expanduser())
+    return str(folder) if folder.is_dir() else base
+
+
+class Inputs(BaseModel, frozen=True, extra="forbid"):
+    data: SettingsPath
+    base: Annotated[str, AfterValidator(_folder_if_there)]
+    out: SettingsPath
+    authority: SettingsPath | None = None
+    validation: SettingsPath | None = None
+    encoding: str = "utf-8"
+
+
+def plan(stage: str, config: Path | None = None, **flags: object) -> list[Job]:
+    """The job of one stage, or with `all` that of each stage that has a section in the config.
+
+    A section adds to the settings at the top of the file. Flags and variables beat both. What is
+    set for all the stages applies to those that have it.
+    """
+    if stage != "all" and stage not in STAGES:
+        raise InputError(f"there is no stage {stage!r}; choose {', '.join(STAGES)} or all")
+    shared = read_toml(config) if config else {}
+    sections = {name: shared.pop(name) for name in STAGES if isinstance(shared.get(name), dict)}
+    if stage != "all":
+        return [_job(stage, _for(stage, shared) | sections.get(stage, {}), config, flags)]
+    if not sections:
+        raise InputError("`train all` needs a --config with a [cpt], [sft] or [grpo] section")
+    jobs: list[Job] = []
+    for name, section in sections.items():
+        chained = _for(name, flags) | ({"base": str(jobs[-1].out)} if jobs else {})
+        jobs.append(_job(name, _for(name, shared) | section, config, chained, subfolder=name))
+    return jobs
+
+
+def _for(stage: str, values: dict[str, Any]) -> dict[str, Any]:
+    known = {name for kind in STAGES.values() for name in kind.model_fields}
+    foreign = known - STAGES[stage].model_fields.keys()
+    return {name: value for name, value in values.items() if name not in foreign}
+
+
+def _from_here(flag: object) -> object:
+    """A path on the command line is relative to the working folder, not to the config."""
+    is_path = isinstance(flag, Path) or (isinstance(flag, str) and Path(flag).is_dir())
+    return str(Path(str(flag)).absolute()) if is_path else flag
+
+
+def _job(
+    stage: str,
+    values: dict[str, Any],
+    config: Path | None,
+    flags: dict[str, object],
+    subfolder: str = "",
+) -> Job:
+    def split(given: dict[str, Any], inputs: bool) -> dict[str, Any]:
+        return {name: x for name, x in given.items() if (name in Inputs.model_fields) == inputs}
+
+    typed = {name: _from_here(x) for name, x in split(flags, True).items()}
+    inputs = resolve_values(Inputs, split(values, True), config, typed)
+    settings = resolve_values(STAGES[stage], split(values, False), config, split(flags, False))
+    return Job(settings, **dict(inputs) | {"out": inputs.out / subfolder}).checked()

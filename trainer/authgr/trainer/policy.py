@@ -1,0 +1,113 @@
+"""Running a transformers model on a token tree."""
+
+from dataclasses import dataclass, field
+from inspect import signature
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import DynamicCache, PreTrainedModel
+
+from authgr.engines.devices import upload
+from authgr.engines.head import Head
+from authgr.ranker.errors import InputError
+from authgr.ranker.tree import GROUND, TokenTree, visibility
+from authgr.ranker.trie import Edges, Normaliser
+
+
+class Reading(NamedTuple):
+    """One forward pass: a tree, and the tokens to score after some of its places."""
+
+    tree: TokenTree
+    places: list[int]  # [rows]
+    edges: Edges
+
+
+@dataclass
+class Memory:
+    """What earlier passes made of a tree that is still growing."""
+
+    cache: DynamicCache = field(default_factory=DynamicCache)
+    hidden: list[Tensor] = field(default_factory=list)
+
+
+def idle() -> Reading:
+    """The least that can be read, for a process that has only to keep in step with the others."""
+    tree = TokenTree()
+    return Reading(tree, [tree.graft(GROUND, [0])], Edges(*np.zeros((2, 1), np.int64)))
+
+
+class Policy(nn.Module):
+    """Everything goes through `forward`, since ZeRO-3 gathers a weight only for its own module."""
+
+    def __init__(self, model: PreTrainedModel, normaliser: Normaliser) -> None:
+        super().__init__()
+        self.model = model
+        self.head = Head(model.get_output_embeddings().weight, model.config, normaliser)
+        renamed = "cache" in signature(model.base_model.forward).parameters  # within transformers 5
+        self._cache_name = "cache" if renamed else "past_key_values"
+
+    def forward(self, reading: Reading, memory: Memory | None = None) -> Tensor:
+        """The edges' log-probabilities. With a memory, only the tree's new tokens are computed."""
+        hidden = self._hidden(reading.tree, memory.cache if memory else None)
+        if memory:
+            memory.hidden.append(hidden)
+            hidden = torch.cat(memory.hidden)
+        log_probs: Tensor = self.head(hidden[reading.places], reading.edges)
+        return log_probs
+
+    @torch.no_grad()
+    def verify(self) -> None:
+        """Refuse a model whose output on a tree is not its output on the same tokens in a line."""
+        tree, line = TokenTree(), [1, 2, 5, 6]
+        tree.graft(GROUND, [1, 2, 3, 4])
+        end = tree.graft(GROUND, line)
+        logits = self.model(torch.tensor([line], device=self.model.device)).logits[0, -1].float()
+        everything = Edges(np.zeros(len(logits), np.int64), np.arange(len(logits)))
+        refusal = InputError(f"a {self.model.config.model_type} model cannot run on token trees")
+        try:
+            found = self(Reading(tree, [end], everything))
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise refusal from error
+        tolerance = 1e-3 if self.model.dtype == torch.float32 else 0.25
+        if not (found - logits.log_softmax(-1)).abs().mean() < tolerance:
+            raise refusal
+
+    def recompute_activations(self) -> None:
+        enable = getattr(self.model, "activation_checkpointing_enable", None)  # its newer name
+        (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
+
+    def train_only_the_top(self, layers: int) -> None:
+        """The backward pass then stops below these layers, which is most of its cost."""
+        stacks = (module for module in self.modules() if isinstance(module, nn.ModuleList))
+        self.requires_grad_(False)
+        max(stacks, key=len)[::-1][:layers].requires_grad_(True)
+        self.head.requires_grad_(True)
+        # The head may share its weight with the embedding, and would pull gradients all the way.
+        embedding = self.model.get_input_embeddings()
+        embedding.register_forward_hook(lambda _, __, output: output.detach())
+
+    def _hidden(self, tree: TokenTree, cache: DynamicCache | None) -> Tensor:
+        device, config = self.model.device, self.model.config
+        new = slice(cache.get_seq_length() if cache is not None else 0, None)
+        positions = torch.tensor(tree.positions, device=device)
+        sees = upload(visibility(tree.sees[new], len(tree)), device)
+
+        # Additive, because eager attention would add a boolean mask as zeros and ones.
+        def additive(mask: Tensor) -> Tensor:
+            return torch.where(mask, 0.0, -torch.inf).to(self.model.dtype)[None, None]
+
+        masks = {"full_attention": additive(sees)}
+        if window := getattr(config, "sliding_window", None):
+            near = positions[new, None] - positions < window
+            masks["sliding_attention"] = additive(sees & near)
+        output = self.model.base_model(
+            input_ids=torch.tensor([tree.tokens[new]], device=device),
+            position_ids=positions[None, new],
+            attention_mask=masks if hasattr(config, "layer_types") else masks.popitem()[1],
+            use_cache=cache is not None,
+            **{self._cache_name: cache},
+        )
+        hidden: Tensor = output.last_hidden_state[0]
+        return hidden

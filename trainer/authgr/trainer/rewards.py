@@ -1,0 +1,48 @@
+"""From authority to advantages. Every statistic is weighted by count, over scored hosts only."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from authgr.trainer.settings import Estimator, Scaling
+
+Floats = NDArray[np.float64]
+
+LEAST_DEVIATION = 0.05  # five points of authority, so that one 94 among 95s is no scandal
+
+SCALINGS: dict[Scaling, Callable[[Floats], Floats]] = {
+    "linear": lambda authority: authority / 100,
+    "binary": lambda authority: np.heaviside(authority - 80, 1),
+    "bins": lambda authority: np.minimum(authority // 20, 4) / 4,
+    "sigmoid": lambda authority: 1 / (1 + np.exp((50 - authority) / 10)),
+}
+
+
+class Sample(NamedTuple):
+    """A group's distinct hosts."""
+
+    values: Floats  # authority or reward; NaN if unscored
+    counts: Floats
+
+    @classmethod
+    def pool(cls, samples: Sequence["Sample"]) -> "Sample":
+        return cls(*map(np.concatenate, zip(*samples, strict=True)))
+
+    def moments(self) -> tuple[float, float, float]:
+        """How many rollouts are scored, their mean and their standard deviation."""
+        scored = ~np.isnan(self.values)
+        values, counts = self.values[scored], self.counts[scored]
+        if not scored.any():
+            return 0.0, np.nan, np.nan
+        mean = values[0] + np.average(values - values[0], weights=counts)  # exact if all are equal
+        return counts.sum(), mean, np.sqrt(np.average((values - mean) ** 2, weights=counts))
+
+
+def advantages(rewards: Sample, estimator: Estimator, batch: Sample) -> Floats:
+    """An unscored host gets 0, so hiding from the scorer earns nothing."""
+    scored, mean, deviation = (batch if estimator == "reinforce++" else rewards).moments()
+    if estimator == "rloo":  # the reward less the mean of the other rollouts
+        return np.nan_to_num((rewards.values - mean) * scored / max(scored - 1, 1))
+    return np.nan_to_num((rewards.values - mean) / max(deviation, LEAST_DEVIATION))

@@ -1,0 +1,149 @@
+"""Training one stage, from a job to a checkpoint."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from copy import deepcopy
+
+import torch
+from tensorboardX import SummaryWriter
+
+from authgr.data.authority import read_authority
+from authgr.engines.devices import pick_dtype
+from authgr.engines.families import check_supported
+from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
+from authgr.ranker.errors import InputError
+from authgr.ranker.manifest import Manifest
+from authgr.ranker.trie import Normaliser
+from authgr.trainer.base import Base
+from authgr.trainer.cpt import Cpt
+from authgr.trainer.grpo import Grpo
+from authgr.trainer.job import Job
+from authgr.trainer.learner import Learner
+from authgr.trainer.loop import Step, fit, validate
+from authgr.trainer.material import RECORDS, lay_out, validation_pairs
+from authgr.trainer.objective import Course, Lesson, Objective
+from authgr.trainer.policy import Policy
+from authgr.trainer.settings import CptSettings, GrpoSettings, SftSettings, TrainSettings
+from authgr.trainer.sft import Sft
+from authgr.trainer.spool import Spool
+from authgr.trainer.workspace import Workspace
+from authgr.trainer.world import World, join
+
+log = logging.getLogger(__name__)
+
+OnStep = Callable[[Step], None]
+
+
+def train(job: Job, on_step: OnStep = lambda step: None) -> None:
+    """Write a checkpoint to `job.out`, resuming if an earlier attempt was cut short.
+
+    Under a launcher every process calls this, and the first one's `on_step` hears of progress.
+    """
+    job, settings = job.checked(), job.settings
+    world = join(settings.device)
+    recipe = world.first(job.recipe)
+    layout = {"processes": world.size, "zero": settings.zero if world.group else None}
+    with Workspace.open(job.out, world, recipe | layout) as space:
+        authority = read_authority(job.authority, job.encoding) if job.authority else {}
+        dtype = pick_dtype(settings.dtype, world.device)
+        base = Base.load(job.base, dtype if world.group else torch.float32)
+        prompt = base.prompt(getattr(settings, "prompt", None))
+        world.first(lambda: lay_out(job, base, space.scratch))
+        hosts = HostDictionary.load(space.scratch)
+        course = Course(prompt, hosts, _normaliser(settings, base), authority, settings.tree_tokens)
+        world.first(lambda: _check(settings, base, course))
+
+        policy = Policy(base.model, course.normaliser).to(world.device)
+        policy.verify()
+        objective = _objective(settings, base, course, policy)
+        learner = _learner(policy, world, settings)
+        pairs = world.first(lambda: validation_pairs(job, hosts))
+        exam = Sft(course).pack(Sft(course).example(*pair) for pair in world.share(pairs))
+        for step in _steps(learner, objective, exam if pairs else None, space, settings):
+            if world.rank == 0:
+                on_step(step)
+
+        about = Manifest(
+            prompt=prompt.template,
+            query_tokens=prompt.query_tokens,
+            normaliser=course.normaliser,
+            stage=settings.stage,
+            settings={"recipe": recipe, "normaliser": course.normaliser},
+        )
+        weights = learner.weights()
+        world.first(lambda: base.save(job.out, about, hosts, authority, weights))
+        world.first(lambda: log.info("wrote %s with %s hosts", job.out, f"{len(hosts):,}"))
+
+
+def _steps(
+    learner: Learner,
+    objective: Objective,
+    exam: Lesson | None,
+    space: Workspace,
+    settings: TrainSettings,
+) -> Iterator[Step]:
+    """The loop, with its validation, its metrics and its saved states."""
+    world, saved_at = learner.world, time.monotonic()
+    if start := space.saved():
+        space.load(learner, start)
+        world.first(lambda: log.info("resuming after step %d", start))
+    board = SummaryWriter(str(space.folder), purge_step=start + 1, write_to_disk=world.rank == 0)
+    with closing(board), closing(Spool(space.scratch / RECORDS)) as spool:
+        for step in fit(learner, objective, spool, settings, start):
+            if exam and step.completes(settings.validations):
+                step.metrics["validation_loss"] = validate(learner, exam)
+            for name, value in step.metrics.items():
+                if not math.isnan(value):
+                    board.add_scalar(name, value, step.done)
+            due = time.monotonic() - saved_at >= settings.save_seconds and step.done < step.total
+            if any(world.gather(due)):
+                board.flush()
+                space.save(learner, step.done)
+                saved_at = time.monotonic()
+            yield step
+
+
+def _normaliser(settings: TrainSettings, base: Base) -> Normaliser:
+    if isinstance(settings, CptSettings):
+        return "vocab"
+    about = base.checkpoint.manifest if base.checkpoint else None
+    inherits = about and (about.stage in ("sft", "grpo") or isinstance(settings, GrpoSettings))
+    chosen = settings.normaliser if isinstance(settings, SftSettings) else None
+    return chosen or (about.normaliser if about and inherits else "trie")
+
+
+def _check(settings: TrainSettings, base: Base, course: Course) -> None:
+    """What a user would want to know before the training, not after it."""
+    try:
+        check_supported(base.model.config, course.prompt.longest + HOST_TOKENS)
+    except InputError as refusal:
+        log.warning("%s", refusal)
+    if isinstance(settings, GrpoSettings):
+        scored = sum(host in course.hosts for host in course.authority)
+        if not scored:
+            raise InputError("the authority table scores none of the base's hosts; score those")
+        log.info("%s of the %s hosts are scored", f"{scored:,}", f"{len(course.hosts):,}")
+
+
+def _objective(settings: TrainSettings, base: Base, course: Course, policy: Policy) -> Objective:
+    if isinstance(settings, CptSettings):
+        return Cpt(course, settings, base.tokenizer.backend_tokenizer, base.tokenizer.eos_token_id)
+    if isinstance(settings, GrpoSettings):
+        return Grpo(course, settings, reference=deepcopy(policy).eval())
+    assert isinstance(settings, SftSettings)
+    return Sft(course, settings.alpha, settings.follow)
+
+
+def _learner(policy: Policy, world: World, settings: TrainSettings) -> Learner:
+    if settings.checkpointing:
+        policy.recompute_activations()
+    if settings.top_layers is not None:
+        policy.train_only_the_top(settings.top_layers)
+    if world.group is None:
+        return Learner(policy, world, settings)
+    from authgr.trainer.zero import ZeroLearner
+
+    return ZeroLearner(policy, world, settings)

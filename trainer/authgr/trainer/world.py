@@ -1,0 +1,68 @@
+"""The processes that train together. Without a launcher there is one."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from authgr.engines.devices import pick_device
+from authgr.ranker.errors import InputError
+
+Value = TypeVar("Value")
+
+_PATIENCE = timedelta(hours=12)  # the others wait while the first reads the data or saves
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    group: distributed.ProcessGroup | None = None  # for small messages, on the CPU
+
+    def share(self, items: Sequence[Value]) -> Sequence[Value]:
+        return items[self.rank :: self.size]
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every process's value. All of them must call this together."""
+        values = [value] * self.size
+        if self.group:
+            distributed.all_gather_object(values, value, self.group)
+        return values
+
+    def first(self, work: Callable[[], Value]) -> Value:
+        """Do something once, in the first process, and give all its result or its refusal."""
+        outcome: Any = None
+        try:
+            outcome = work() if self.rank == 0 else None
+        except (InputError, OSError) as error:
+            outcome = error
+        if isinstance(outcome := self.gather(outcome)[0], Exception):
+            raise outcome
+        return outcome  # type: ignore[no-any-return]
+
+
+@cache
+def join(device: str) -> World:
+    """torchrun and DeepSpeed's launcher both describe the world in variables."""
+    if "WORLD_SIZE" not in os.environ:
+        return World(pick_device(device))
+    kind = pick_device(device).type
+    if kind == "cpu":
+        os.environ["DS_ACCELERATOR"] = "cpu"
+    try:
+        import deepspeed
+    except ImportError:
+        raise InputError(
+            "training under a launcher needs the deepspeed extra; install it"
+        ) from None
+    if kind == "cuda":
+        torch.cuda.set_device(pick_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+    deepspeed.init_distributed(verbose=False)
+    group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    return World(torch.device(kind), distributed.get_rank(), distributed.get_world_size(), group)

@@ -155,6 +155,11 @@ def test_a_written_run_keeps_its_order_through_ties(tmp_path):
     assert hosts_in(tmp_path / "run") == [["a.com", "b.com", "c.com"]]
 
 
+def test_a_topics_description_is_not_taken_for_part_of_its_query(lines):
+    with pytest.raises(InputError, match="line 2 has over two columns"):
+        trec.read_topics(lines("topics", "1\tflu\t", "2\ttax\tThe user owes tax."))
+
+
 @pytest.mark.parametrize(
     ("line", "flags", "message"),
     [

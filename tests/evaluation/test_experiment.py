@@ -84,15 +84,17 @@ def test_a_lift_is_recovered_from_the_real_servers_log(output, report, checkpoin
         *("[[arms]]", 'name = "on"', "range = [30, 90]", f"checkpoint = '{checkpoint.path}'"),
     )
     random, clicks, pages = np.random.default_rng(4), [], Counter()
-    with ServerProcess("--config", config) as server:
-        with Client(server.grpc_address, fail_open=False) as client:
-            best = client.generate("flu", user_id="42").hosts[0].host
-            for n in range(800):
-                reply = client.rank("flu", ["a.example", best], user_id=str(n % 400))
-                pages[reply.arm] += 1
-                position = 1 + [result.host for result in reply.results].index(best)
-                if random.random() < (0.6 if position == 1 else 0.4):
-                    clicks.append(f"{reply.request_id},{position}")
+    with (
+        ServerProcess("--config", config) as server,
+        Client(server.grpc_address, fail_open=False) as client,
+    ):
+        best = client.generate("flu", user_id="42").hosts[0].host
+        for n in range(800):
+            reply = client.rank("flu", ["a.example", best], user_id=str(n % 400))
+            pages[reply.arm] += 1
+            position = 1 + [result.host for result in reply.results].index(best)
+            if random.random() < (0.6 if position == 1 else 0.4):
+                clicks.append(f"{reply.request_id},{position}")
     table = lines("clicks.csv", "request_id,position", *clicks)
     command = ("experiment", "--exposures", tmp_path / "log", "--clicks", table)
     result = report(*command)
@@ -144,6 +146,9 @@ def test_clicks_with_no_position_give_no_top_k_rate(report, lines):
         ("", "other,1", "no click has the request_id"),
         ("", "r1,0", "data row 1: position '0' .* --first-position 0"),
         ("", "r1,top", "position 'top'"),
+        ("", "r1,1.000", "position '1.000'"),
+        ("", "r1,inf", "position 'inf'"),
+        (exposure("r3", "c", "on", range=[None, 20]), "r1,1", "not an exposure"),
     ],
 )
 def test_logs_that_would_mislead_are_refused(output, lines, extra, click, message):

@@ -29,7 +29,7 @@ def test_too_little_data_proves_nothing():
     nan = np.nan
     none, one, alike, zero = differences(np.array([[nan, 1, 1, 0], [nan, nan, 1, 0]]))
     assert (none, one) == (Estimate(), Estimate(mean=1))
-    assert (alike.p, zero.p) == (0.5, 1)
+    assert (alike, zero) == (Estimate(mean=1, p=0.5), Estimate(mean=0, p=1))
 
 
 def test_memory_does_not_grow_with_queries_times_resamples():

@@ -1,6 +1,7 @@
 """Joining the exposure log with a click log, in DuckDB, down to totals for each user."""
 
 import glob
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from authgr.evaluation.statistics import Floats
 from authgr.ranker.errors import InputError
 
 PRIMARY = "pages with clicks"
-_MEMORY_MB = 2000
+_MEMORY_MB = 1000
 _MEASURES = {PRIMARY: "count(clicks)", "document clicks": "coalesce(sum(clicks), 0)"}
 _BY_POSITION = {f"top-{k} click rate": f"count(*) FILTER (best <= {k})" for k in (1, 3, 5)}
 _SPELLINGS = {"position": ["position", "rank"], "clicks": ["clicks", "click", "clicked"]}
@@ -95,7 +96,8 @@ def _load_clicks(
 ) -> bool:
     """Whether every file gives positions."""
     database.execute("CREATE TABLE clicks (request_id VARCHAR, clicks BIGINT, position BIGINT)")
-    columns: dict[str, str | Sequence[str]] = {**_SPELLINGS, **settings.columns}
+    columns: dict[str, str | Sequence[str]] = dict(_SPELLINGS)
+    columns.update(settings.columns.items())
     for path in paths:
         with open_table(
             path, ["request_id"], [*_SPELLINGS], encoding, columns=columns, database=database
@@ -106,8 +108,10 @@ def _load_clicks(
 
 def _add_clicks(table: Table, first: int) -> None:
     def whole(column: str) -> str:
-        digits = rf"regexp_extract({column}, '^\+?(\d{{1,9}})([.,]00?)?$', 1)"
-        return f"coalesce(try_cast({digits} AS BIGINT), -1)"
+        """-1 unless it is a whole number. `1,000` is not one: it could be 1."""
+        number = f"try_cast(replace({column}, ',', '.') AS DOUBLE)"
+        plain = rf"{number} % 1 = 0 AND abs({number}) < 1e9 AND {column} !~ '.*[.,]\d{{3}}'"
+        return f"CASE WHEN {plain} THEN {number}::BIGINT ELSE -1 END"
 
     clicks, position = "1", "NULL"
     if "clicks" in table.columns:
@@ -149,7 +153,7 @@ def _load_exposures(
             CREATE TABLE exposures AS SELECT * EXCLUDE (format, filename) FROM read_ndjson(
                 [{patterns}], columns = {_FIELDS}, filename = true, hive_partitioning = false
             )
-            WHERE CASE WHEN format = 1 AND {whole}
+            WHERE CASE WHEN format = 1 AND {whole} AND "range"[1] < "range"[2]
                 THEN time >= coalesce($1::TIMESTAMP, '-infinity')
                     AND time < coalesce($2::TIMESTAMP, 'infinity')
                 ELSE error(filename || ' has a line that is not an exposure of format 1') END
@@ -159,7 +163,10 @@ def _load_exposures(
     except duckdb.Error as error:
         if is_out_of_room(error):
             raise
-        cause = str(error).partition("\n")[0].partition("Error: ")[2].partition(" Try ")[0]
+        # DuckDB's line numbers are wrong, and its advice is on options that a user cannot set.
+        cause = re.sub(
+            r"^.*?Error: |,? (at byte \d+ )?in line \d+|( Try |\n)(?s:.*)", "", str(error)
+        )
         raise InputError(f"{cause.rstrip('. ')}; give the files as the server wrote them") from None
 
 

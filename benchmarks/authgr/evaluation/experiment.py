@@ -100,6 +100,8 @@ class Experiment(Report):
             "clicks are on pages outside the experiment": self.left_out.clicks,
         }
         remarks = [f"{count:,} {remark}." for remark, count in counts.items() if count]
+        if "top-1 click rate" not in self.arms[self.control].measures:
+            remarks.append("Top-k click rates need a position column in every click log.")
         if self.sample_ratio_p < MISMATCH:
             return [
                 *remarks,

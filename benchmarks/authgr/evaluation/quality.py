@@ -166,6 +166,7 @@ class Quality(Report):
         if "authority" not in next(iter(measures.values())):
             intervals(right, "P@3", {name: each["P@3"] for name, each in measures.items()})
             return
-        dots = [right.scatter(m["authority"].mean, m["R@10"].mean) for m in measures.values()]
+        points = np.array([(m["authority"].mean, m["R@10"].mean) for m in measures.values()], float)
+        dots = [right.scatter(*point) for point in points]
         right.legend(dots, list(map(literal, measures)), fontsize="x-small")
         right.set(title="What authority costs", xlabel="mean authority", ylabel="R@10")

@@ -122,9 +122,9 @@ def _workbook(rows: Sequence[Row]) -> Workbook:
     book = Workbook()
     page = book.worksheets[0]
     page.append(list(_WIDTHS))
-    for cell, width in zip(page[1], _WIDTHS.values(), strict=True):
-        cell.font = Font(bold=True)
-        page.column_dimensions[cell.column_letter].width = width
+    for letter, width in zip("ABCDEF", _WIDTHS.values(), strict=True):
+        page[f"{letter}1"].font = Font(bold=True)
+        page.column_dimensions[letter].width = width
     page.freeze_panes = "A2"
     for number, row in enumerate(rows, 2):
         for column, text in enumerate(row, 1):

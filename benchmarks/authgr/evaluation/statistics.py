@@ -28,7 +28,14 @@ class Estimate(BaseModel, frozen=True):
 
 def means(values: Floats) -> list[Estimate]:
     """Each column's mean over the rows where it is not NaN. `values` is [queries, columns]."""
-    return [estimate.model_copy(update={"p": None}) for estimate in differences(values)]
+    return [
+        Estimate(mean=e.mean)
+        if e.low is None or e.high is None
+        else Estimate(mean=e.mean, low=max(e.low, least), high=min(e.high, most))
+        for e, least, most in zip(
+            differences(values), np.fmin.reduce(values), np.fmax.reduce(values), strict=True
+        )
+    ]
 
 
 def differences(values: Floats) -> list[Estimate]:
@@ -53,8 +60,9 @@ def differences(values: Floats) -> list[Estimate]:
             estimates.append(Estimate(mean=mean if n else None))
             continue
         # Even if n differences are all alike, their signs agree by chance 2 times in 2^n.
-        p = max((beyond + 1) / (RESAMPLES + 1), 0.5 ** (n - 1))
-        low, high = (mean - t * error, mean + t * error) if math.isfinite(t) else (None, None)
+        p = max((beyond + 1) / (RESAMPLES + 1), least := 0.5 ** (n - 1))
+        bounded = math.isfinite(t) and least < ALPHA
+        low, high = (mean - t * error, mean + t * error) if bounded else (None, None)
         estimates.append(Estimate(mean=mean, low=low, high=high, p=p))
     return estimates
 

@@ -20,7 +20,10 @@ _RUN = ("topic", "Q0", "url", "rank", "score", "tag")
 def read_topics(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     """An id and a query a line, with a tab or spaces between them."""
     topics: dict[str, str] = {}
-    for place, (topic, *words) in _lines(path, encoding):
+    for place, line in _lines(path, encoding):
+        topic, *words = line.split()
+        if sum(bool(cell.strip()) for cell in line.split("\t")) > 2:
+            raise InputError(f"{place} has over two columns; keep only the id and the query")
         if not words:
             raise InputError(f"{place}: {topic[:80]!r} is alone; write an id, a tab and the query")
         if topics.setdefault(topic, " ".join(words)) != " ".join(words):
@@ -83,19 +86,19 @@ def _entries(
     path: Path, layout: Sequence[str], numeric: str, encoding: str
 ) -> Iterator[tuple[str, str, float]]:
     """Each line's topic, document and number."""
-    for place, fields in _lines(path, encoding):
-        if len(fields) != len(layout):
+    for place, line in _lines(path, encoding):
+        if len(fields := line.split()) != len(layout):
             raise InputError(f"{place} has {len(fields)} fields; write `{' '.join(layout)}`")
         if (value := parse_number(text := fields[layout.index(numeric)])) is None:
             raise InputError(f"{place}: {numeric} {text[:80]!r} is not a number; write one")
         yield fields[0], fields[2], value
 
 
-def _lines(path: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+def _lines(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
     with open_bytes(path) as stream:
         for number, line in enumerate(decode_lines(stream, path, encoding), 1):
-            if fields := line.split():
-                yield f"{path}, line {number}", fields
+            if line.strip():
+                yield f"{path}, line {number}", line
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:

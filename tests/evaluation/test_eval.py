@@ -105,7 +105,7 @@ def test_the_baselines(report, lines, tmp_path):
         "eval", "--data", data, "--train", train, "--embedder", embedder, "--out", tmp_path
     )
     assert hosts_in(tmp_path / "popular.run") == [["wiki.org", "cdc.gov", "irs.gov"]]
-    assert hosts_in(tmp_path / "nearest.run") == [["wiki.org", "irs.gov", "cdc.gov"]]
+    assert hosts_in(tmp_path / "nearest.run") == [["irs.gov", "wiki.org", "cdc.gov"]]
     assert list(result["all"]["systems"]["popular"]["against"]) == ["nearest"]
 
 

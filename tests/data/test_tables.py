@@ -152,3 +152,23 @@ def test_a_bad_table_is_refused_on_one_line_that_names_the_file_and_the_cause(wr
 def test_a_nested_parquet_column_is_not_spelt_as_text(parquet, value):
     with pytest.raises(InputError, match="column 'query' holds a list or a record"):
         read(parquet(f"SELECT {value} AS query, 'a.org' AS url"))
+
+
+@pytest.mark.parametrize("text", ["URL,Q/~,Query\na.org,flu,x\n", '{"q/~":"flu","url":"a.org"}'])
+def test_a_column_can_go_by_another_name(write, text):
+    assert read(write(text), columns={"query": "Q/~"}) == [("flu", "a.org")]
+    assert read(write(text), columns={"query": ["absent", "q/~", "query"]}) == [("flu", "a.org")]
+
+
+def test_an_optional_column_that_is_named_must_be_there(write):
+    with pytest.raises(InputError, match="no header names query and url and count"):
+        read(write(CSV), optional=["clicks"], columns={"clicks": "count"})
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_given_names_serve_only_a_table_with_no_header(write, separator):
+    text = CSV.replace(",", separator)
+    assert read(write(text.partition("\n")[2]), header=["query", "url"]) == ROWS
+    assert read(write(text), header=["url", "query"]) == ROWS
+    with pytest.raises(InputError, match="the 3 cells of --header"):
+        read(write("a,b\n"), header=["id", "query", "url"])

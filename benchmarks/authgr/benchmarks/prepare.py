@@ -35,7 +35,7 @@ _LOG = """
     )
     SELECT
         TIMESTAMP '2025-01-06' + to_seconds(n * 604800 // {rows}) AS time,
-        CASE WHEN luck = 0 THEN '' WHEN luck < 10 THEN upper(text)
+        CASE WHEN luck = 0 THEN NULL WHEN luck < 10 THEN upper(text)
             WHEN asked % 10 = 9 THEN translate(text, 'aeiou', '가é高ßＵ') ELSE text END AS query,
         CASE WHEN luck = 99 THEN '/search' ELSE
             ['https://www.', 'https://', 'http://m.'][(1 + hash(site) % 3)::INT]

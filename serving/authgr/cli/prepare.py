@@ -45,7 +45,7 @@ def prepare(
     ] = None,
     min_relevance: Annotated[
         float | None,
-        Option(metavar="X", help="Of the model [default: 0.01], or else of a relevance column."),
+        Option(metavar="X", help="Of the model [default: 0.001], or else of a relevance column."),
     ] = None,
     validation_share: Annotated[float | None, Option(metavar="X", help="[default: 0.05]")] = None,
     test_share: Annotated[float | None, Option(metavar="X", help="[default: 0.05]")] = None,
@@ -54,7 +54,9 @@ def prepare(
         int | None, Option(metavar="N", help="The most frequent.  [default: 13800]")
     ] = None,
     grpo_topics: Annotated[str | None, Option(metavar="A,B,...", help="[default: all]")] = None,
-    body_chars: Annotated[int | None, Option(metavar="N", help="[default: 10000]")] = None,
+    text_chars: Annotated[
+        int | None, Option(metavar="N", help="Cut page text.  [default: 10000]")
+    ] = None,
     memory_mb: Annotated[int | None, Option(metavar="N", help="[default: 2000]")] = None,
     config: options.ConfigFile = None,
     encoding: options.Encoding = "utf-8",
@@ -80,7 +82,7 @@ def prepare(
         split_seed=split_seed,
         grpo_queries=grpo_queries,
         grpo_topics=grpo_topics,
-        body_chars=body_chars,
+        text_chars=text_chars,
         memory_mb=memory_mb,
     )
     report = prepare_logs(logs, out, settings, pages=pages, encoding=encoding, say=note)

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from authgr.data.log import Log, insert, pairs_sql
-from authgr.data.pages import PAGE
+from authgr.data.pages import PAGE, Pages
 from authgr.data.scratch import value
 from authgr.data.settings import PAPER_MIN_CLICKS, RowMeaning
 
 PLENTY_OF_QUERIES = 100_000
-MIN_PROBABILITY = 0.01  # of relevance, by a cross-encoder
-_JUDGED_AT_ONCE = 2048
+MIN_PROBABILITY = 0.001  # of relevance, by a cross-encoder
 
 
 def drop_rare_queries(log: Log, meaning: RowMeaning | None, min_clicks: float | None) -> float:
@@ -37,16 +36,20 @@ def drop_low_scores(log: Log, least: float) -> int:
     return int(value(log.database, "SELECT count(*) FROM rows WHERE relevance IS NULL"))
 
 
-def drop_irrelevant_pages(log: Log, model: str, least: float, say: Callable[[str], None]) -> int:
+def drop_irrelevant_pages(
+    log: Log, pages: Pages, model: str, least: float | None, say: Callable[[str], None]
+) -> int:
     """By a cross-encoder, over `documents`. Gives the number of rows with no text, which stay."""
     from authgr.data.relevance import CrossEncoder  # torch takes seconds to import
 
+    least = MIN_PROBABILITY if least is None else least
     database, judge = log.database, CrossEncoder(model)
     total, done = value(database, "SELECT count(*) FROM documents"), 0
     database.execute("CREATE TABLE rejected (query VARCHAR, page VARCHAR)")
-    texts = "SELECT query, page, trim(title || ' ' || body) AS text FROM documents ORDER BY place"
-    for batch in database.cursor().sql(texts).to_arrow_reader(_JUDGED_AT_ONCE):
-        scores = judge(batch["query"].to_pylist(), batch["text"].to_pylist())
+    for batch in pages.with_text("FROM documents ORDER BY place"):
+        rows = batch.to_pylist()
+        texts = [f"{row['title']} {row['body']}".strip() for row in rows]
+        scores = judge([row["query"] for row in rows], texts)
         rejected = batch.filter(pa.array([score < least for score in scores]))
         insert(database, "rejected", "query, page", rejected)
         before, done = done, done + len(batch)
@@ -58,4 +61,5 @@ def drop_irrelevant_pages(log: Log, model: str, least: float, say: Callable[[str
     database.execute(
         "CREATE OR REPLACE TABLE documents AS FROM documents ANTI JOIN rejected USING (query, page)"
     )
-    return int(value(database, f"SELECT count(*) FROM rows ANTI JOIN documents other {same}"))
+    judged = "(SELECT query, page FROM documents)"
+    return int(value(database, f"SELECT count(*) FROM rows ANTI JOIN {judged} other {same}"))

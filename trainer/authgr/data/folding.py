@@ -4,18 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from authgr.data.numerals import parse_number
+from authgr.data.scratch import batches
 from authgr.data.tables import Row, Table
+from authgr.data.texts import Texts
 from authgr.ranker.hosts import host_of
 from authgr.ranker.prompt import normalise
 
-_BATCH = 65_536  # rows
-_BATCH_WITH_TEXT = 2048
+_BATCH = 32_768  # rows
+TEXT_BATCH = 2048
 _MOST_CLICKS = 1e15  # so that no sum overflows
 _THOUSANDS_OR_FRACTION = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -29,9 +32,6 @@ class Tally:
         if count:
             self.dropped[reason] += count
 
-    def keep_only(self, count: int, otherwise: str) -> None:
-        self.drop(otherwise, self.kept - count)
-
     @property
     def kept(self) -> int:
         return self.rows - self.dropped.total()
@@ -41,41 +41,45 @@ class Tally:
         return ", ".join(f"{why}: {count:,}" for why, count in self.dropped.items()) or "no rows"
 
 
-def fold(table: Table, tally: Tally) -> Iterator[pa.RecordBatch]:
+def fold(table: Table, tally: Tally, texts: Texts | None = None) -> Iterator[pa.RecordBatch]:
     """The table's usable rows, in order. The others are counted.
 
     Of the columns that the table has, `query` and `topic` are normalised, `clicks` and `relevance`
     become numbers, and `url` gains a `host`. `place` numbers the rows of all tables in one tally.
+    With `texts`, `title` and `body` become offsets there.
     """
     before = tally.rows
-    for batch in table.batches(_BATCH_WITH_TEXT if "body" in table.columns else _BATCH):
+    size = TEXT_BATCH if "body" in table.columns else _BATCH
+    for batch in batches(table.database, table.sql, size):
         places = pa.array(np.arange(tally.rows, tally.rows + len(batch)))
         tally.rows += len(batch)
         batch = batch.append_column("place", places)
         if "query" in table.columns:
-            batch = _put(batch, "query", _map(normalise, batch["query"]))
+            batch = map_column(batch, "query", normalise)
             batch = _keep(batch, pc.not_equal(batch["query"], ""), tally, "empty query")
         if "url" in table.columns:
-            batch = batch.append_column("host", _map(host_of, batch["url"]))
+            batch = map_column(batch.append_column("host", batch["url"]), "host", host_of)
             batch = _keep(batch, batch["host"].is_valid(), tally, "no host")
         if "clicks" in table.columns:
-            batch = _put(batch, "clicks", _numbers(table, batch, "clicks", _clicks, before))
+            batch = _numbers(table, batch, "clicks", _clicks, before)
             batch = _keep(batch, pc.greater(batch["clicks"], 0), tally, "zero clicks")
         if "relevance" in table.columns:
-            batch = _put(batch, "relevance", _numbers(table, batch, "relevance", _score, before))
+            batch = _numbers(table, batch, "relevance", _score, before)
         if "topic" in table.columns:
-            batch = _put(batch, "topic", _map(normalise, batch["topic"]))
+            batch = map_column(batch, "topic", normalise)
+        for column in ("title", "body"):
+            if texts and column in table.columns:
+                batch = map_column(batch, column, texts.put, "int64")
         yield batch
 
 
-def _map(function: Callable[[str], object], texts: pa.Array, kind: str = "string") -> pa.Array:
-    """Logs repeat themselves, so the function is called once for each distinct text."""
-    coded = texts.dictionary_encode()
-    return pa.array(list(map(function, coded.dictionary.to_pylist())), kind).take(coded.indices)
-
-
-def _put(batch: pa.RecordBatch, column: str, values: pa.Array) -> pa.RecordBatch:
-    return batch.drop_columns([column]).append_column(column, values)
+def map_column(
+    batch: pa.RecordBatch, column: str, function: Callable[[Any], object], kind: str = "string"
+) -> pa.RecordBatch:
+    """Logs repeat themselves, so the function is called once for each distinct value."""
+    coded = batch[column].dictionary_encode(null_encoding="encode")
+    results = pa.array(list(map(function, coded.dictionary.to_pylist())), kind)
+    return batch.set_column(batch.column_names.index(column), column, results.take(coded.indices))
 
 
 def _keep(batch: pa.RecordBatch, good: pa.Array, tally: Tally, reason: str) -> pa.RecordBatch:
@@ -89,7 +93,7 @@ def _numbers(
     column: str,
     parse: Callable[[str, bool], float | None],
     before: int,
-) -> pa.Array:
+) -> pa.RecordBatch:
     def number(text: str) -> float | None:
         try:
             return parse(text, table.typed)
@@ -98,7 +102,7 @@ def _numbers(
             row = Row(place - before + 1, {column: text})
             raise table.error(row, column, str(problem)) from None
 
-    return _map(number, batch[column], "double")
+    return map_column(batch, column, number, "double")
 
 
 def _clicks(text: str, typed: bool) -> float:

@@ -7,7 +7,7 @@ quotes, comments and types, and reads few encodings and only one kind of line en
 import errno
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -20,6 +20,7 @@ from authgr.data.scratch import Database, literal
 from authgr.ranker.errors import InputError
 
 NESTED = "holds a list or a record; give each value its own row"
+_LINES_A_WRITE = 256
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,10 @@ def _scalar(name: str, value: str, nested: str) -> str:
     return f"CASE WHEN {nested} THEN error({problem}) ELSE {value} END"
 
 
-def _write(copy: Path, lines: Iterable[str]) -> None:
+def _write(copy: Path, lines: Iterator[str]) -> None:
     with _create(copy) as file:
-        file.writelines(f"{line}\n".encode() for line in lines)
+        while some := list(islice(lines, _LINES_A_WRITE)):
+            file.write("\n".join([*some, ""]).encode())
 
 
 @contextmanager

@@ -1,55 +1,65 @@
 """Page text, for CPT and the relevance filter: the log's own, or another table's by URL."""
 
-from authgr.data.folding import Tally, fold
-from authgr.data.log import insert
-from authgr.data.scratch import Database, value
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from authgr.data.folding import TEXT_BATCH, Tally, fold, map_column
+from authgr.data.log import insert, keep
+from authgr.data.scratch import Database, batches, value
 from authgr.data.tables import Table
+from authgr.data.texts import Texts
 
 # One page however its scheme, host, last slash and fragment are spelt.
 PAGE = r"host || rtrim(regexp_extract(url, '(?i)^(?:https?:)?/*[^/?#]*([^#]*)', 1), '/')"
-_HAS_TEXT = "(title <> '' OR body <> '')"
+_HAS_TEXT = "coalesce(title, body) IS NOT NULL"
 
 
 class Pages:
-    """The table `pages`, which is empty unless one is added."""
+    """The table `pages`, which is empty unless one is added, and then `documents`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, texts: Texts) -> None:
         self.database = database
+        self.texts = texts
         self.tally = Tally()
-        database.execute("""
-            CREATE TABLE pages (place BIGINT, page VARCHAR, title VARCHAR, body VARCHAR)
-        """)
+        database.execute("CREATE TABLE pages (place BIGINT, page TEXT, title BIGINT, body BIGINT)")
 
     def add(self, table: Table) -> None:
         """Of a URL's rows, the first that has text is kept."""
-        for batch in fold(table, self.tally):
+        for batch in fold(table, self.tally, self.texts):
             insert(self.database, "pages", f"* EXCLUDE (url, host), {PAGE} AS page", batch)
-        described = value(self.database, f"SELECT count(*) FROM pages WHERE {_HAS_TEXT}")
-        self.tally.keep_only(described, "no text")
+        self._keep(f"WHERE {_HAS_TEXT}", otherwise="no text")
+        firsts = "SELECT min(place) AS place FROM pages GROUP BY page"
+        self._keep(f"SEMI JOIN ({firsts}) USING (place)", otherwise="repeated URL")
 
-    def join(self, body_chars: int) -> int:
+    def join(self) -> int:
         """Make `documents`, a row for each query and page that has text, and give their number."""
         self.database.execute(f"""
             CREATE TABLE visits AS
-            SELECT {PAGE} AS page,
-                coalesce(min(place) FILTER (WHERE {_HAS_TEXT}), min(place)) AS place
-            FROM rows WHERE url IS NOT NULL GROUP BY query, page;
-
-            CREATE TABLE firsts AS
-            SELECT page, min(place) AS place FROM pages WHERE {_HAS_TEXT} GROUP BY page
+            SELECT place, query, url, {PAGE} AS page, title, body FROM rows SEMI JOIN (
+                SELECT coalesce(min(place) FILTER (WHERE {_HAS_TEXT}), min(place)) AS place
+                FROM rows WHERE url IS NOT NULL GROUP BY query, {PAGE}
+            ) USING (place)
         """)
-        self.tally.keep_only(value(self.database, "SELECT count(*) FROM firsts"), "repeated URL")
-        used = "FROM firsts SEMI JOIN visits USING (page)"
-        self.tally.keep_only(value(self.database, f"SELECT count(*) {used}"), "in no kept row")
+        self._keep("SEMI JOIN visits USING (page)", otherwise="in no kept row")
         self.database.execute(f"""
             CREATE TABLE documents AS FROM (
                 SELECT visits.place, query, page, url,
-                    coalesce(nullif(rows.title, ''), known.title, '') AS title,
-                    left(coalesce(nullif(rows.body, ''), known.body, ''), {body_chars}) AS body
-                FROM visits JOIN rows USING (place)
-                LEFT JOIN (FROM pages SEMI JOIN ({used}) USING (place)) known USING (page)
+                    coalesce(visits.title, pages.title) AS title,
+                    coalesce(visits.body, pages.body) AS body
+                FROM visits LEFT JOIN pages USING (page)
             ) WHERE {_HAS_TEXT};
 
-            DROP TABLE visits; DROP TABLE firsts; DROP TABLE pages
+            DROP TABLE visits; DROP TABLE pages
         """)
         return int(value(self.database, "SELECT count(*) FROM documents"))
+
+    def with_text(self, select: str) -> Iterator[pa.RecordBatch]:
+        """A result that has `title` and `body`, with the text in place of their offsets."""
+        for batch in batches(self.database, select, TEXT_BATCH):
+            for column in ("title", "body"):
+                batch = map_column(batch, column, self.texts.get)
+            yield batch
+
+    def _keep(self, clause: str, otherwise: str) -> None:
+        keep(self.database, "pages", clause, self.tally, otherwise)

@@ -82,8 +82,8 @@ def open_pairs(
 def open_queries(path: Path, encoding: str = "utf-8") -> Iterator[Stream[str]]:
     """The distinct queries of any table with a `query` column, in the order of `open_pairs`."""
     with _load(path, ["query"], [], encoding, needs="a query") as log:
-        distinct = f"SELECT query FROM rows GROUP BY query ORDER BY {SCRAMBLED}"
-        yield Stream(lambda: map(itemgetter(0), stream(log.database, distinct)), log.tally)
+        ordered = f"SELECT query FROM rows ORDER BY {SCRAMBLED}"
+        yield Stream(lambda: (q for (q,), _ in groupby(stream(log.database, ordered))), log.tally)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from authgr.data.report import Input, PrepareReport, Rows
 from authgr.data.scratch import Database, open_scratch
 from authgr.data.settings import Column, PrepareSettings
 from authgr.data.tables import Table, open_table
+from authgr.data.texts import Texts, open_texts
 from authgr.ranker.errors import InputError
 from authgr.ranker.prompt import normalise
 
@@ -35,8 +36,12 @@ def prepare(
     settings = settings or PrepareSettings()
     _check_paths(logs, pages)
     try:
-        with writing(out) as folder, open_scratch(settings.memory_mb) as database:
-            report = _Job(database, settings, encoding, say).run(logs, pages, folder)
+        with (
+            writing(out) as folder,
+            open_scratch(settings.memory_mb) as database,
+            open_texts(settings.text_chars) as texts,
+        ):
+            report = _Job(database, texts, settings, encoding, say).run(logs, pages, folder)
             write_manifest(folder, settings, report)
     except duckdb.OutOfMemoryException:
         raise InputError(f"{settings.memory_mb:,} MB was too little; raise --memory-mb") from None
@@ -59,12 +64,13 @@ class _Job:
     def __init__(
         self,
         database: Database,
+        texts: Texts,
         settings: PrepareSettings,
         encoding: str,
         say: Callable[[str], None],
     ) -> None:
         self.database, self.settings, self.encoding, self.say = database, settings, encoding, say
-        self.log, self.pages = Log(database), Pages(database)
+        self.log, self.pages = Log(database), Pages(database, texts)
         self.inputs: list[Input] = []
         self.notes: list[str] = []
 
@@ -75,28 +81,21 @@ class _Job:
         row_is = log.row_meaning(settings.row_is)
         min_clicks = filters.drop_rare_queries(log, row_is, settings.min_clicks)
         unjudged = None
-        if settings.min_relevance is not None and settings.reads_relevance:
-            unjudged = filters.drop_low_scores(log, settings.min_relevance)
+        if (least := settings.min_relevance) is not None and not settings.relevance_model:
+            unjudged = filters.drop_low_scores(log, least)
         self._require_rows()
-        text = self.pages.join(settings.body_chars) > 0
+        documents = self.pages.join()
         if pages and not self.pages.tally.kept:
             raise InputError(f"{pages} has text for no URL of the kept rows; check its url column")
-        if settings.relevance_model and text:
-            least = (
-                filters.MIN_PROBABILITY
-                if settings.min_relevance is None
-                else settings.min_relevance
-            )
-            unjudged = filters.drop_irrelevant_pages(log, settings.relevance_model, least, self.say)
+        if (model := settings.relevance_model) and documents:
+            unjudged = filters.drop_irrelevant_pages(log, self.pages, model, least, self.say)
             self._require_rows()
-        elif settings.relevance_model:
+        elif model:
             self._cannot("judge relevance without page text", "add --pages, or a title or body")
 
         self.say("writing")
         splits.split_queries(self.database, row_is, settings)
-        files = splits.write_files(
-            self.database, folder, settings.grpo_queries, self._topics(), text
-        )
+        files = splits.write_files(self.pages, folder, settings.grpo_queries, self._topics())
         if "train" not in files:
             raise InputError("every query was held out; set --test-share 0 --validation-share 0")
         return PrepareReport(
@@ -115,7 +114,8 @@ class _Job:
         for path in logs:
             before = self.log.tally.rows
             with self._open(path, ["query", "url"], ["clicks", "topic", *_TEXT, *scored]) as table:
-                self.log.add(table, keep_urls=bool(pages or table.columns.keys() & _TEXT))
+                has_text = pages or table.columns.keys() & _TEXT
+                self.log.add(table, self.pages.texts if has_text else None)
             self._record(table, self.log.tally.rows - before)
         if pages:
             with self._open(pages, ["url"], _TEXT) as table:

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from authgr.ranker.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Database = duckdb.DuckDBPyConnection
 
@@ -58,6 +61,15 @@ def stream(database: Database, sql: str) -> Iterator[tuple[Any, ...]]:
     """The result's rows, a few at a time. Other statements may run meanwhile."""
     result = database.cursor().execute(sql)
     return chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), []))
+
+
+def batches(database: Database, sql: str, size: int) -> Iterator["pa.RecordBatch"]:
+    """The same, a column at a time."""
+    try:
+        yield from database.cursor().sql(sql).to_arrow_reader(size)
+    except OSError as error:  # what Arrow makes of DuckDB's errors
+        out_of_memory = "Out of Memory" in str(error)
+        raise (duckdb.OutOfMemoryException if out_of_memory else duckdb.Error)(str(error)) from None
 
 
 def literal(text: object) -> str:

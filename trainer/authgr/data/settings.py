@@ -54,7 +54,7 @@ class PrepareSettings(BaseModel, frozen=True, extra="forbid"):
         str | None, BeforeValidator(lambda m: None if m == "none" else m)
     ] = None
     min_relevance: FiniteFloat | None = None  # with no model, of the `relevance` column
-    body_chars: PositiveInt = 10_000  # about the paper's 2,048 tokens
+    text_chars: PositiveInt = 10_000  # of a title or a body: about the paper's 2,048 tokens
     validation_share: Share = 0.05
     test_share: Share = 0.05
     split_seed: NonNegativeInt = 0

@@ -1,17 +1,22 @@
 """Which queries train, which are held out, and the files that say so."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+
 from authgr.data.log import SCRAMBLED, pairs_sql
+from authgr.data.pages import Pages
 from authgr.data.report import Output
-from authgr.data.scratch import Database, literal, value
+from authgr.data.scratch import Database, batches, literal, value
 from authgr.data.settings import PrepareSettings, RowMeaning
 
 # Queries that differ only in punctuation or word order stay on one side.
 _WORDS = r"array_to_string(list_sort(regexp_extract_all(query, '[\pL\pM\pN]+')), ' ')"
 _ROW_GROUP = 65_536
-_ROW_GROUP_WITH_TEXT = 4096  # readers and writers hold a whole group
 
 
 def split_queries(
@@ -47,9 +52,10 @@ def training_topics(database: Database, among: Collection[str]) -> list[str]:
 
 
 def write_files(
-    database: Database, folder: Path, grpo_queries: int, grpo_topics: Collection[str], text: bool
+    pages: Pages, folder: Path, grpo_queries: int, grpo_topics: Collection[str]
 ) -> dict[str, Output]:
-    """Rows are in a hash's order, so the head of a file is a fair sample of it."""
+    """Pairs and documents are in a hash's order, so the head of a file is a fair sample of it."""
+    database = pages.database
     topic = ", topic" if value(database, "SELECT bool_or(topic <> '') FROM queries") else ""
     selects = {
         side: f"""
@@ -59,25 +65,28 @@ def write_files(
         for side in ("train", "validation", "test")
     }
     training = "FROM queries WHERE side = 'train'"
-    if text:
-        selects["cpt"] = f"""
-            SELECT query, url, title, body FROM documents SEMI JOIN ({training}) USING (query)
-            ORDER BY md5_number_lower(query || url), place
-        """
+    selects["cpt"] = f"""
+        SELECT query, url, title, body FROM documents SEMI JOIN ({training}) USING (query)
+        ORDER BY md5_number_lower(query || url), place
+    """
     on_topic = f"AND topic IN ({', '.join(map(literal, grpo_topics))})" if grpo_topics else ""
     selects["grpo"] = f"""
         SELECT query, clicks {topic} {training} {on_topic}
         ORDER BY clicks DESC, {SCRAMBLED} LIMIT {grpo_queries}
     """
-    written = {name: _write(database, folder, name, sql) for name, sql in selects.items()}
-    return {name: output for name, output in written.items() if output.rows}
+    written = {}
+    for name, select in selects.items():
+        database.execute(f"CREATE OR REPLACE TABLE output AS {select}")
+        if rows := value(database, "SELECT count(*) FROM output"):
+            read = pages.with_text if name == "cpt" else partial(batches, database, size=_ROW_GROUP)
+            _write(folder / f"{name}.parquet", read("FROM output"))
+            queries = value(database, "SELECT count(DISTINCT query) FROM output")
+            written[name] = Output(rows=rows, queries=queries)
+    return written
 
 
-def _write(database: Database, folder: Path, name: str, select: str) -> Output:
-    path = folder / f"{name}.parquet"
-    group = _ROW_GROUP_WITH_TEXT if name == "cpt" else _ROW_GROUP
-    database.execute(f"CREATE OR REPLACE TABLE output AS {select}")
-    rows = value(database, "SELECT count(*) FROM output")
-    if rows:
-        database.execute(f"COPY output TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {group})")
-    return Output(rows=rows, queries=value(database, "SELECT count(DISTINCT query) FROM output"))
+def _write(path: Path, row_groups: Iterator[pa.RecordBatch]) -> None:
+    first = next(row_groups)
+    with path.open("wb") as file, ParquetWriter(file, first.schema) as writer:
+        for batch in chain([first], row_groups):
+            writer.write_batch(batch)

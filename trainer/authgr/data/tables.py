@@ -6,7 +6,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -14,9 +13,6 @@ from authgr.data.formats import NESTED, Source, stage
 from authgr.data.headers import Wanted, fold_name, locate
 from authgr.data.scratch import Database, is_out_of_room, open_scratch, stream
 from authgr.ranker.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _FAULTS_OF_THE_FILE = (duckdb.Error, duckdb.InvalidInputException, duckdb.IOException)
 
@@ -46,13 +42,6 @@ class Table:
         """Stream the rows in the file's order."""
         for number, cells in enumerate(stream(self.database, self.sql), 1):
             yield Row(number, dict(zip(self.columns, cells, strict=True)))
-
-    def batches(self, size: int) -> Iterator["pa.RecordBatch"]:
-        """The same rows, a column at a time."""
-        try:
-            yield from self.database.cursor().sql(self.sql).to_arrow_reader(size)
-        except OSError as error:  # what Arrow makes of DuckDB's errors
-            raise duckdb.Error(str(error)) from None
 
     def error(self, row: Row, column: str, problem: str) -> InputError:
         value = row.cells[column][:80]

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from authgr.benchmarks.prepare import make_up_log
+from authgr.cli.main import app
+from authgr.data.pairs import read_pairs
+
+
+def authgr(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_flags_and_a_config_reach_the_job_and_the_report_is_printed(write, tmp_path):
+    log = write("café;a.org;5\ntax;b.org;1\n".encode("cp1252"))
+    config = write('min_clicks = 2\ntest_share = 0\n[columns]\nclicks = "n"\n', "prepare.toml")
+    result = authgr(
+        *("prepare", log, "--out", tmp_path / "out", "--config", config),
+        *("--header", "query,url,n", "--encoding", "cp1252", "--validation-share", 0),
+    )
+    assert "dropped: rare query 1 50.0%" in " ".join(result.stdout.split())
+    assert read_pairs(tmp_path / "out/train.parquet").weights == {"café": {"a.org": 5}}
+
+
+@pytest.mark.parametrize("form", ["csv.gz", "jsonl", "parquet"])
+def test_the_made_up_log_is_the_same_in_every_format(tmp_path, form):
+    make_up_log(tmp_path / "plain", 1000)
+    make_up_log(tmp_path / "other", 1000, form)
+    assert read_pairs(tmp_path / "other") == read_pairs(tmp_path / "plain")
+
+
+def test_the_benchmark_measures_a_real_process(tmp_path):
+    authgr("bench", "prepare", "--rows", 1000, "--out", tmp_path)
+    report = json.loads(next(tmp_path.glob("*.json")).read_text())
+    assert (report["prepared"]["logs"]["read"], report["prepared"]["row_is"]) == (1000, "click")
+    assert 400 < report["distinct_queries"] < 800
+    assert max(megabytes for _, megabytes in report["memory_mb"]) > 50

@@ -54,7 +54,7 @@ _MACROS = """
 
 
 class PrepareSpeed(Report):
-    format: str
+    log_format: str
     file_mb: float
     distinct_queries: int
     distinct_urls: int
@@ -77,7 +77,7 @@ class PrepareSpeed(Report):
             "CPU seconds": self.cpu_seconds,
             "peak MB": self.peak_mb,
         }
-        title = f"authgr prepare, {self.format}; {self.machine}"
+        title = f"authgr prepare, {self.log_format}; {self.machine}"
         return [Table(title, list(figures), [[figure(value) for value in figures.values()]])]
 
     def draw(self, left: Axes, right: Axes) -> None:
@@ -113,7 +113,7 @@ def measure_prepare(rows: int, form: str = "tsv") -> PrepareSpeed:
         if process.returncode:
             raise InputError(f"prepare failed: {errors.decode().splitlines()[-1:]}")
         return PrepareSpeed(
-            format=form,
+            log_format=form,
             file_mb=log.stat().st_size / 1e6,
             distinct_queries=queries,
             distinct_urls=urls,

@@ -124,8 +124,8 @@ class _Job:
             self._record(table, self.pages.tally.rows)
 
         found = {pair for read in self.inputs for pair in read.columns.items()}
-        named = {"relevance": ["relevance"]} if scored else {}
-        for ours, names in {**named, **self.settings.columns}.items():
+        named: dict[Column, list[str]] = {"relevance": ["relevance"]} if scored else {}
+        for ours, names in (named | self.settings.columns).items():
             for name in names:
                 if (ours, fold_name(name)) not in found:
                     fix = f"name the right one with --column {ours}=NAME"

@@ -1,2 +1,158 @@
-def score() -> None:
-    raise NotImplementedError
+"""`authgr score`"""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from authgr.cli import options
+from authgr.cli.display import note, table
+from authgr.ranker.errors import InputError
+
+if TYPE_CHECKING:
+    from authgr.authority.scorer import Scorer
+
+
+def score(
+    hosts: Annotated[Path, Argument(metavar="HOSTS", help="One host a line, or a table.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For the table and the store; reuse it.")],
+    endpoint: Annotated[
+        str | None, Option(metavar="URL", help="[default: http://127.0.0.1:8000/v1]")
+    ] = None,
+    vlm: Annotated[str | None, Option(metavar="NAME", help="The model that it serves.")] = None,
+    modality: Annotated[
+        str | None, Option(metavar="text|image|both", help="[default: both]")
+    ] = None,
+    overrides: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of host and score, which wins.")
+    ] = None,
+    captures: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of your own captures; no browser starts.")
+    ] = None,
+    no_capture: Annotated[bool, Option("--no-capture", help="Use stored captures only.")] = False,
+    estimate: Annotated[bool, Option("--estimate", help="Count tokens; ask nothing.")] = False,
+    export_batch: Annotated[
+        bool, Option("--export-batch", help="Write OpenAI batch files; ask nothing.")
+    ] = False,
+    import_batch: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A batch's results. Repeatable.")
+    ] = None,
+    validate: Annotated[
+        bool, Option("--validate", help="Test each modality against the label column of HOSTS.")
+    ] = False,
+    sites_per_prompt: Annotated[int | None, Option(metavar="N", help="[default: 5]")] = None,
+    concurrency: Annotated[
+        int | None, Option(metavar="N", help="Requests at once.  [default: 8]")
+    ] = None,
+    tabs: Annotated[int | None, Option(metavar="N", help="Captures at once.  [default: 4]")] = None,
+    recapture_days: Annotated[float | None, Option(metavar="N", help="[default: 7]")] = None,
+    config: options.ConfigFile = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Capture hosts' home pages and have a vision model score their authority.
+
+    The endpoint's key, if it needs one, goes in AUTHGR_VLM_KEY.
+    """
+    from authgr.authority.inputs import read_labels, read_overrides
+    from authgr.authority.planning import judge_of
+    from authgr.authority.scorer import open_scorer
+    from authgr.authority.settings import ScoreSettings
+    from authgr.authority.table import FILE, SCORED
+    from authgr.ranker.sources import resolve
+
+    if sum((estimate, export_batch, bool(import_batch), validate)) > 1:
+        raise InputError("give only one of --estimate, --export-batch, --import-batch, --validate")
+    settings = resolve(
+        ScoreSettings,
+        config,
+        endpoint=endpoint,
+        vlm=vlm,
+        modality=modality,
+        sites_per_prompt=sites_per_prompt,
+        concurrency=concurrency,
+        tabs=tabs,
+        recapture_days=recapture_days,
+    )
+    if not import_batch:
+        judge_of(settings)
+    labels = read_labels(hosts, encoding) if validate else {}
+    manual = read_overrides(overrides, encoding) if overrides else None
+    live = not (estimate or export_batch or import_batch)
+    with open_scorer(labels or _hosts(hosts, encoding), out, settings, _progress()) as scorer:
+        if manual is not None:
+            scorer.store.replace_overrides(manual)
+        if captures:
+            note(f"read {scorer.supply(captures, encoding):,} captures")
+        elif not no_capture and not import_batch:
+            if live:
+                scorer.check_endpoint()
+            scorer.capture(overridden=validate)
+        try:
+            if import_batch:
+                for path in import_batch:
+                    note(f"requests in {path}: {_tally(scorer.import_batch(path, encoding))}")
+            elif validate:
+                _validate(scorer, labels)
+            else:
+                _send(scorer, live, export_batch)
+        finally:
+            if scorer.bill.requests:
+                note(f"used {scorer.bill}")
+    note(f"wrote {out / FILE}: {_tally(scorer.counts)}")
+    if live and not scorer.counts[SCORED]:
+        raise InputError(f"no host got a score; the reason column of {out / FILE} says why")
+
+
+def _hosts(path: Path, encoding: str) -> list[str]:
+    from authgr.data.lists import read_hosts
+
+    listed = read_hosts(path, encoding)
+    if skipped := listed.skipped:
+        note(f"skipped {len(skipped):,} lines with no host, such as {skipped[0][:80]!r}")
+    return listed.hosts
+
+
+def _send(scorer: "Scorer", live: bool, export: bool) -> None:
+    plan = scorer.plan()
+    note(f"{len(plan):,} hosts to score ({_tally(plan.why) or 'all are overridden'})")
+    note(f"estimate: {scorer.estimate(plan)}")
+    if live:
+        scorer.judge(plan)
+    for path in scorer.export_batch(plan) if export else ():
+        note(f"wrote {path}")
+
+
+def _validate(scorer: "Scorer", labels: Mapping[str, bool]) -> None:
+    results = scorer.validate(labels)
+    table(
+        f"{scorer.settings.vlm} against {len(labels):,} labels",
+        ("Modality", "Scored", "Unscored", "Point-biserial r", "ROC-AUC", "Matthews", "Accuracy"),
+        (
+            (name, scored, unscored, *("-" if x is None else f"{x:.3f}" for x in measures))
+            for name, (scored, unscored, *measures) in results.items()
+        ),
+    )
+    report = {"format": 1, "model": scorer.settings.vlm, "threshold": scorer.settings.threshold}
+    report |= {name: result._asdict() for name, result in results.items()}
+    (scorer.out / "validation.json").write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.most_common())
+
+
+def _progress() -> Callable[[str, int, int], None]:
+    """A line every ten seconds."""
+    shown = time.monotonic()
+
+    def show(step: str, done: int, total: int) -> None:
+        nonlocal shown
+        if time.monotonic() - shown >= 10:
+            shown = time.monotonic()
+            note(f"{step} {done:,}/{total:,}")
+
+    return show

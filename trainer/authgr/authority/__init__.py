@@ -1,0 +1,1 @@
+"""Authority scoring: from a list of hosts to the table that rewards GRPO."""

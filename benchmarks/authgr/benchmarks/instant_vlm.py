@@ -1,0 +1,83 @@
+"""A chat-completions server on loopback that has no model, and so answers at once."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, NamedTuple, Self
+
+
+class Question(NamedTuple):
+    body: dict[str, Any]
+    headers: Mapping[str, str]
+
+    @property
+    def hosts(self) -> list[str]:
+        parts = self.body["messages"][-1]["content"][:-1]
+        return [json.loads(part["text"])["host"] for part in parts if part["type"] == "text"]
+
+
+class Answer(NamedTuple):
+    body: str
+    status: int = 200
+    headers: Mapping[str, str] = {}
+
+
+def verdict(host: str, score: int, **changes: object) -> dict[str, object]:
+    finding = {0: "spam", -1: "captcha"}.get(score, "legitimate")
+    return {
+        "host": host,
+        "site_type": "general",
+        "topic": "simulation",
+        "evidence": f"No model has looked at {host}.",
+        **dict.fromkeys(("expertise", "officialness", "public_interest", "commercial"), "medium"),
+        "addresses_rater": False,
+        "rating": {"finding": finding, "score": score},
+        **changes,
+    }
+
+
+def completion(verdicts: Iterable[Mapping[str, object]]) -> str:
+    message = {"role": "assistant", "content": json.dumps({"sites": list(verdicts)})}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100}
+    return json.dumps({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+
+
+class InstantVlm(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, answer: Callable[[Question], Answer]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer = answer
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: InstantVlm
+
+    def handle(self) -> None:
+        with suppress(ConnectionError, json.JSONDecodeError):  # the client has gone
+            super().handle()
+
+    def do_POST(self) -> None:
+        question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body, status, headers = self.server.answer(Question(question, dict(self.headers)))
+        self.send_response(status)
+        for name, value in {"Content-Length": str(len(body.encode())), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_: Any) -> None:
+        pass

@@ -1,0 +1,123 @@
+"""OpenAI batch files, which `vllm run-batch` reads and writes too."""
+
+import json
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from authgr.authority.endpoint import NoReply
+from authgr.authority.judging import Bill, book_failure, book_verdicts, build_request
+from authgr.authority.pages import Page
+from authgr.authority.planning import Plan
+from authgr.authority.settings import ScoreSettings
+from authgr.authority.store import Judge, Store
+from authgr.authority.verdicts import BadReply, read_usage, read_verdicts
+from authgr.data.files import decode_lines, open_bytes
+from authgr.ranker.errors import InputError, describe
+
+MOST_REQUESTS = 50_000  # OpenAI's limits for a file
+MOST_BYTES = 200_000_000
+
+_NEVER_RUN = ("batch_expired", "batch_cancelled")
+
+
+class _Line(NamedTuple):
+    name: str
+    pages: list[Page]
+    text: bytes
+
+
+class _Response(BaseModel):
+    status_code: int
+    body: JsonValue = None
+
+
+class _Result(BaseModel):
+    custom_id: str
+    response: _Response | None
+    error: JsonValue = None
+
+
+def export_requests(store: Store, plan: Plan, settings: ScoreSettings, folder: Path) -> list[Path]:
+    """A file's hosts count as sent once the whole file exists, and not before."""
+    folder.mkdir(exist_ok=True)
+    partial, paths = folder / "partial", list[Path]()
+    stem = f"requests-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    lines = _lines(store, plan, settings)
+    line = next(lines, None)
+    while line:
+        paths.append(folder / f"{stem}-{len(paths) + 1:03}.jsonl")
+        with store.database:
+            with partial.open("wb") as file:
+                for _ in range(MOST_REQUESTS):
+                    file.write(line.text)
+                    now = store.now()
+                    rows = ((p.host, *plan.judge, p.digest, now, line.name) for p in line.pages)
+                    store.database.executemany("INSERT INTO exports VALUES (?,?,?,?,?,?,?)", rows)
+                    line = next(lines, None)
+                    if not line or file.tell() + len(line.text) > MOST_BYTES:
+                        break
+            partial.rename(paths[-1])
+    return paths
+
+
+def import_results(store: Store, path: Path, bill: Bill, encoding: str = "utf-8") -> Counter[str]:
+    """Books an output or error file, and counts its lines by what became of them."""
+    outcomes: Counter[str] = Counter()
+    with open_bytes(path) as stream:
+        for number, line in enumerate(decode_lines(stream, path, encoding), 1):
+            if not line.strip():
+                continue
+            try:
+                result = _Result.model_validate_json(line)
+            except ValidationError as error:
+                raise InputError(
+                    f"{path}, line {number} is not a batch's result ({describe(error)}); "
+                    "give its output or error file, whole"
+                ) from None
+            outcomes[_book(store, result, bill)] += 1
+            with store.database:
+                store.database.execute("DELETE FROM exports WHERE request = ?", (result.custom_id,))
+    if not outcomes:
+        raise InputError(f"{path} is empty; give a batch's output or error file")
+    return outcomes
+
+
+def _lines(store: Store, plan: Plan, settings: ScoreSettings) -> Iterator[_Line]:
+    for pages in plan.prompts(store, settings.sites_per_prompt):
+        name, body = f"authgr-{secrets.token_hex(12)}", build_request(store, pages, settings)
+        entry = {"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}
+        yield _Line(name, pages, json.dumps(entry).encode() + b"\n")
+
+
+def _book(store: Store, result: _Result, bill: Bill) -> str:
+    sql = "SELECT modality, model, rubric, at, page FROM exports WHERE request = ?"
+    rows: list[Any] = store.database.execute(sql, (result.custom_id,)).fetchall()
+    if not rows:
+        return "imported before or not from this folder"
+    judge, exported = Judge(*rows[0][:3]), rows[0][3]
+    pages = [store.page(row[4]) for row in rows]
+    ratings = (store.rating(page.host, judge.modality) for page in pages)
+    newer = {rating.host for rating in ratings if rating and rating.at > exported}
+    if not (waiting := [page for page in pages if page.host not in newer]):
+        return "scored since"
+    if isinstance(result.error, dict) and result.error.get("code") in _NEVER_RUN:
+        return "never run"
+    if result.response is None or result.response.status_code != 200:
+        status = f"HTTP {result.response.status_code}" if result.response else "an error"
+        book_failure(store, judge, waiting, NoReply(f"{status} in a batch"))
+        return "failed"
+    body = json.dumps(result.response.body)
+    bill.add(read_usage(body))
+    try:
+        verdicts = zip(pages, read_verdicts(body, [page.host for page in pages]), strict=True)
+    except BadReply as failure:
+        book_failure(store, judge, waiting, failure)
+        return "invalid"
+    book_verdicts(store, judge, (pair for pair in verdicts if pair[0] in waiting))
+    return "scored"

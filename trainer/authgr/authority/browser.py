@@ -1,0 +1,143 @@
+"""Chromium, with no way out but the guard."""
+
+import asyncio
+import os
+import shutil
+from contextlib import AsyncExitStack, suppress
+from importlib.metadata import version
+from typing import Self
+
+import httpx
+from playwright.async_api import Browser, Error, async_playwright
+
+from authgr.authority.guard import Guard, Resolver
+from authgr.authority.pages import Capture, Unscored
+from authgr.authority.robots import PRODUCT, Robots, Unreachable
+from authgr.authority.settings import ScoreSettings
+from authgr.authority.tab import Tab
+from authgr.ranker.errors import InputError
+from authgr.ranker.hosts import host_of
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-gpu",
+    "--js-flags=--max-old-space-size=512",
+    # What a proxy does not carry: Chromium's own look-ups, and UDP.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-quic",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",  # as the headless shell spells it
+)
+_LOOPBACK_TOO = "<-loopback>"  # Chromium would otherwise skip the proxy for local addresses
+
+
+class Camera:
+    """Captures hosts, each with fresh cookies and a guard of its own."""
+
+    def __init__(self, settings: ScoreSettings, resolver: Resolver) -> None:
+        self._settings, self._resolver = settings, resolver
+        names = [str(settings.chromium)] if settings.chromium else _PROGRAMS
+        if (program := next(filter(None, map(shutil.which, names)), None)) is None:
+            raise InputError(
+                f"found no {names[0]}; install Chromium, set AUTHGR_CHROMIUM, or give --captures"
+            )
+        self._program = program
+        contact = f"; +{settings.contact}" if settings.contact else ""
+        self._agent = f"Mozilla/5.0 (compatible; {PRODUCT}/{version('authgr')}{contact})"
+        self._browser: Browser | None = None
+        self._launching = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self._dead_end = await stack.enter_async_context(Guard(self._resolver, (), budget=0))
+            self._playwright = await stack.enter_async_context(async_playwright())
+            await self._running()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def capture(self, host: str) -> Capture:
+        """Raises `Unscored`, with the reason, if there is nothing to judge."""
+        settings = self._settings
+        guard = Guard(self._resolver, settings.allow_networks, settings.capture_mb * 1e6)
+        async with guard, AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(settings.capture_seconds):
+                    capture = await self._visit(host, guard, stack)
+            except TimeoutError:
+                raise Unscored(f"too slow: over {settings.capture_seconds:g} s") from None
+            except Error:
+                raise Unscored("browser: it crashed") from None
+            except Unreachable:
+                if any(name == host or host_of(name) == host for name in guard.refused):
+                    raise Unscored("private address: the host resolves to one") from None
+                if guard.refused:
+                    raise Unscored("private address: the host redirects to one") from None
+                if not guard.spent:
+                    raise
+            if guard.spent:
+                raise Unscored(f"too large: over {settings.capture_mb:g} MB")
+            return capture
+
+    async def _visit(self, host: str, guard: Guard, stack: AsyncExitStack) -> Capture:
+        """Folding drops `www.`, and some sites answer to nothing else."""
+        # Chromium checks the page's certificate, and can complete a chain that Python cannot.
+        client = httpx.AsyncClient(
+            proxy=guard.url,
+            headers={"User-Agent": self._agent},
+            verify=False,
+            trust_env=False,
+            timeout=None,
+        )
+        patience = self._settings.capture_seconds / 4
+        robots = Robots(await stack.enter_async_context(client), patience)
+        homes = [f"{scheme}://{www}{host}/" for scheme in ("https", "http") for www in ("", "www.")]
+        failures = []
+        for home in (home for home in homes if host_of(home) == host):
+            try:
+                await robots.check(home)
+                return await (await self._tab(host, guard, robots, stack)).capture(home, patience)
+            except Unreachable as failure:
+                failures.append(failure)
+        raise max(failures, key=lambda failure: "ERR_" in str(failure))  # Chromium's say more
+
+    async def _tab(self, host: str, guard: Guard, robots: Robots, stack: AsyncExitStack) -> Tab:
+        context = await (await self._running()).new_context(
+            proxy={"server": guard.url, "bypass": _LOOPBACK_TOO},
+            user_agent=self._agent,
+            viewport={"width": 1280, "height": 960},
+            service_workers="block",
+            accept_downloads=False,
+        )
+
+        @stack.push_async_callback
+        async def close() -> None:
+            with suppress(Error):
+                await context.close()
+
+        return await Tab.open(host, context, robots)
+
+    async def _running(self) -> Browser:
+        async with self._launching:
+            if self._browser is None or not self._browser.is_connected():
+                self._browser = await self._launch()
+            return self._browser
+
+    async def _launch(self) -> Browser:
+        try:
+            return await self._playwright.chromium.launch(
+                executable_path=self._program,
+                args=_FLAGS,
+                proxy={"server": self._dead_end.url, "bypass": _LOOPBACK_TOO},
+                chromium_sandbox=not hasattr(os, "geteuid") or os.geteuid() != 0,
+                env={name: value for name, value in os.environ.items() if "AUTHGR_" not in name},
+            )
+        except Error as error:
+            sandbox = "sandboxing failed" in error.message
+            cause = "its sandbox needs user namespaces" if sandbox else error.message.split("\n")[0]
+            raise InputError(f"{self._program} does not start ({cause}); try it by hand") from None

@@ -1,0 +1,113 @@
+"""A client for OpenAI-compatible chat completions."""
+
+import asyncio
+import json
+import random
+import time
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Self
+
+import httpx
+
+from authgr.authority.pages import Unscored, one_line
+from authgr.authority.settings import ScoreSettings
+from authgr.data.numerals import parse_number
+from authgr.ranker.errors import InputError
+
+_LONGEST_BACKOFF = 60  # seconds
+_LONGEST_PAUSE = 900
+
+
+class NoReply(Unscored):
+    """The endpoint failed, which says nothing of the site."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"endpoint: {detail}")
+
+
+class Endpoint:
+    """Raises `InputError` for a fault that every later request would meet too."""
+
+    def __init__(self, settings: ScoreSettings) -> None:
+        self._settings, self._key = settings, settings.vlm_key.get_secret_value()
+        self._base = base = httpx.URL(settings.endpoint)
+        self._name = str(base.copy_with(query=None))  # a query may hold a key
+        self._url = base.copy_with(path=f"{base.path}/chat/completions")
+        self._resume = 0.0
+        self._client = httpx.AsyncClient(
+            headers={"Content-Type": "application/json"}
+            | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
+            timeout=httpx.Timeout(None, connect=10),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+            trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy to ourselves
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.aclose()
+
+    async def check(self) -> None:
+        """Any answer will do: not every server lists its models, nor to every key."""
+        try:
+            await self._client.get(
+                self._base.copy_with(path=f"{self._base.path}/models"), timeout=10
+            )
+        except httpx.HTTPError as error:
+            raise self._unreachable(error) from None
+
+    async def complete(self, request: dict[str, Any]) -> bytes:
+        content, settings = json.dumps(request).encode(), self._settings
+        for attempt in range(settings.retries + 1):
+            if attempt:
+                backoff = min(settings.backoff_seconds * 2 ** (attempt - 1), _LONGEST_BACKOFF)
+                await asyncio.sleep(backoff * random.uniform(1, 1.5))
+            while (pause := self._resume - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(pause)
+            try:
+                async with asyncio.timeout(settings.reply_seconds):
+                    response = await self._client.post(self._url, content=content)
+            except TimeoutError:
+                failure: Exception = NoReply(f"no reply in {settings.reply_seconds:g} s")
+            except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+                failure = self._unreachable(error)
+            except httpx.HTTPError as error:
+                failure = NoReply(f"the connection broke ({type(error).__name__})")
+            else:
+                if response.is_success:
+                    return response.content
+                failure = self._passing_fault(response)
+        raise failure
+
+    def _passing_fault(self, response: httpx.Response) -> NoReply:
+        """The fault, if trying again may cure it. Any other is raised."""
+        status = response.status_code
+        if status in (401, 403):  # the body may quote a part of the key
+            raise InputError(f"{self._name} answers {status}; set AUTHGR_VLM_KEY to a valid key")
+        detail = f"HTTP {status} {self._without_key(response.text)}".strip()
+        if status in (402, 404, 405) or status < 400:
+            raise InputError(f"{self._name} answers {detail}; check --endpoint and --vlm")
+        if status < 500 and status not in (408, 409, 429):
+            raise NoReply(detail)
+        if (pause := retry_after(response.headers.get("Retry-After", ""))) > _LONGEST_PAUSE:
+            raise InputError(f"{self._name} asks for a pause of {pause:,.0f} s; run again after it")
+        self._resume = max(self._resume, time.monotonic() + pause)  # for every request
+        return NoReply(detail)
+
+    def _unreachable(self, error: httpx.HTTPError) -> InputError:
+        cause = self._without_key(str(error)) or type(error).__name__
+        return InputError(f"cannot reach {self._name} ({cause}); start it, or check --endpoint")
+
+    def _without_key(self, text: str) -> str:
+        secrets = [self._key, json.dumps(self._key)[1:-1], self._key.replace("/", r"\/")]
+        for secret in filter(None, [*secrets, *self._base.params.values()]):
+            text = text.replace(secret, "[key]")
+        return one_line(text[:1000])[:200]
+
+
+def retry_after(header: str) -> float:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
+    if date := parsedate_tz(header):
+        return mktime_tz(date) - time.time()
+    return parse_number(header) or 0

@@ -1,0 +1,91 @@
+"""What is kept of a home page, whether our browser or the user captured it."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from io import BytesIO
+from itertools import islice
+from typing import NamedTuple
+
+from PIL import Image
+
+from authgr.authority.settings import TEXT_KEPT
+from authgr.ranker.hosts import host_of
+
+SCREENSHOT = (768, 576)
+THUMBNAIL = (16, 12)
+LINKS_KEPT = 500
+THIN = 400  # characters: a page with fewer says little of its own
+
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+    "\ud800-\udfff\U000e0000-\U000e007f]"
+)
+_CHALLENGE = re.compile(
+    r"(?<!protected by re)captcha|just a moment\.\.\.|checking your browser|are you a robot"
+    r"|verify(ing)? (that )?you are (a )?human|not a robot|unusual traffic|자동 ?입력 ?방지",
+    re.IGNORECASE,
+)
+
+
+class Unscored(Exception):
+    """Why a host gets no score, as `kind: detail`."""
+
+
+class Page(NamedTuple):
+    host: str
+    url: str
+    title: str
+    text: str
+    links: str  # the host of each link, with spaces between
+    thumbnail: bytes  # RGB pixels; empty without a screenshot
+
+    @property
+    def digest(self) -> str:
+        """Of the content. The URL is left out, since it may hold a session's number."""
+        words = "\0".join((self.host, self.title, self.text, self.links, ""))
+        return hashlib.blake2b(words.encode() + self.thumbnail, digest_size=16).hexdigest()
+
+
+class Capture(NamedTuple):
+    page: Page
+    screenshot: bytes  # JPEG, or empty
+
+
+def one_line(text: str) -> str:
+    """Without line ends, control codes, or characters that a reader would not see."""
+    return " ".join(_UNSEEN.sub("", text).split())
+
+
+def check_site(host: str, url: str) -> None:
+    """Another host's page, even a subdomain's, says nothing of this one."""
+    if (found := host_of(url)) != host:
+        raise Unscored(f"redirects: to {found or 'an address with no host name'}")
+
+
+def make_capture(
+    host: str, url: str, title: str, text: str, links: Iterable[str], picture: Image.Image | None
+) -> Capture:
+    check_site(host, url)
+    title = one_line(title[:TEXT_KEPT])[:200]
+    lines = map(one_line, text[: 4 * TEXT_KEPT].splitlines())
+    text = "\n".join(filter(None, lines))[:TEXT_KEPT]
+    if len(text) < THIN and _CHALLENGE.search(f"{title}\n{text}"):
+        raise Unscored("captcha: the page is a challenge")
+    screenshot, thumbnail = _shrink(picture) if picture else (b"", b"")
+    if not text and thumbnail == thumbnail[:3] * (len(thumbnail) // 3):
+        raise Unscored("empty: no text and nothing to see")
+    hosts = " ".join(islice(filter(None, map(host_of, links)), LINKS_KEPT))
+    return Capture(Page(host, one_line(url[:300]), title, text, hosts, thumbnail), screenshot)
+
+
+def _shrink(picture: Image.Image) -> tuple[bytes, bytes]:
+    """The first screen as a JPEG, and its thumbnail."""
+    top = picture.crop((0, 0, picture.width, min(picture.height, 2 * picture.width)))
+    if top.has_transparency_data:
+        top = Image.alpha_composite(Image.new("RGBA", top.size, "white"), top.convert("RGBA"))
+    top = top.convert("RGB")
+    top.thumbnail((SCREENSHOT[0], top.height))
+    top = top.crop((0, 0, top.width, min(top.height, SCREENSHOT[1])))
+    top.save(jpeg := BytesIO(), "JPEG", quality=75)
+    return jpeg.getvalue(), top.resize(THUMBNAIL, Image.Resampling.BOX).tobytes()

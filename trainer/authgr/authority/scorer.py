@@ -1,0 +1,155 @@
+"""The steps of `authgr score`, over one output folder."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from authgr.authority import batches, rubric, table
+from authgr.authority.endpoint import Endpoint
+from authgr.authority.guard import Resolver, system_resolver
+from authgr.authority.inputs import supply_captures
+from authgr.authority.judging import Bill, ask_all
+from authgr.authority.pages import Unscored
+from authgr.authority.planning import Plan, judge_of, make_plan
+from authgr.authority.pool import for_each
+from authgr.authority.settings import Modality, ScoreSettings
+from authgr.authority.store import DAY, FILE, Store, open_store
+from authgr.ranker.errors import InputError
+
+if TYPE_CHECKING:
+    from authgr.authority.validation import Agreement
+
+Progress = Callable[[str, int, int], None]  # the step, hosts done, and hosts in all
+
+_EXTRA = ("playwright", "protego", "sklearn", "socksio", "trafilatura")
+
+
+class Scorer:
+    """Each step does only what the store lacks, so any of them can be run again."""
+
+    def __init__(
+        self, store: Store, hosts: list[str], out: Path, settings: ScoreSettings, tell: Progress
+    ) -> None:
+        self.store, self.hosts, self.out, self.settings = store, hosts, out, settings
+        self.bill = Bill()
+        self.counts: Counter[str] = Counter()  # of the table, once it is written
+        self._tell = tell
+
+    def supply(self, captures: Path, encoding: str = "utf-8") -> int:
+        """Takes captures from a table of the user's, and counts them."""
+        return sum(1 for _ in supply_captures(self.store, captures, encoding))
+
+    def capture(self, resolver: Resolver = system_resolver, *, overridden: bool = False) -> None:
+        """Hosts that failed before are tried again, after all the others."""
+        fresh = self.store.now() - self.settings.recapture_days * DAY
+        first, last = [], []
+        for host in self.hosts if overridden else self._not_overridden():
+            if (visit := self.store.visit(host)).at and visit.problem:
+                last.append(host)
+            elif visit.problem or visit.at <= fresh:
+                first.append(host)
+        if first or last:
+            asyncio.run(self._capture(first + last, resolver))
+
+    def check_endpoint(self) -> None:
+        """Worth doing before hours of capture."""
+
+        async def check() -> None:
+            async with Endpoint(self.settings) as endpoint:
+                await endpoint.check()
+
+        judge_of(self.settings)
+        asyncio.run(check())
+
+    def plan(self) -> Plan:
+        return make_plan(self.store, self._not_overridden(), self.settings)
+
+    def estimate(self, plan: Plan) -> Bill:
+        bill = Bill()
+        for pages in plan.prompts(self.store, self.settings.sites_per_prompt):
+            bill.add(rubric.estimate(pages, self.settings))
+        return bill
+
+    def judge(self, plan: Plan) -> None:
+        settings = self.settings.model_copy(update={"modality": plan.judge.modality})
+        on_done = self._counter("scored", len(plan))
+        asyncio.run(ask_all(self.store, plan, settings, self.bill, on_done))
+
+    def export_batch(self, plan: Plan) -> list[Path]:
+        return batches.export_requests(self.store, plan, self.settings, self.out / "batches")
+
+    def import_batch(self, results: Path, encoding: str = "utf-8") -> Counter[str]:
+        return batches.import_results(self.store, results, self.bill, encoding)
+
+    def validate(self, labels: Mapping[str, bool]) -> dict[str, "Agreement"]:
+        """Scores the labelled hosts in each modality. It tests the model, so overrides are off."""
+        from authgr.authority.validation import agreement
+
+        self.store.add_hosts(labels)
+        results = {}
+        for modality in get_args(Modality):
+            settings = self.settings.model_copy(update={"modality": modality, "min_move": 0})
+            self.judge(plan := make_plan(self.store, list(labels), settings))
+            scores = {
+                host: rating.score
+                for host in labels
+                if (rating := self.store.rating(host, modality))
+                and rating.score is not None
+                and (rating.judge, rating.page) == (plan.judge, self.store.visit(host).page)
+            }
+            results[modality] = agreement(scores, labels, settings.threshold)
+        return results
+
+    async def _capture(self, hosts: list[str], resolver: Resolver) -> None:
+        from authgr.authority.browser import Camera
+
+        async def capture(host: str) -> None:
+            try:
+                self.store.save_capture(await camera.capture(host))
+            except Unscored as reason:
+                self.store.save_problem(host, str(reason))
+            on_done(1)
+
+        on_done = self._counter("captured", len(hosts))
+        # A look-up holds a thread, and a dead host's may hold it for many seconds.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(16 * self.settings.tabs))
+        async with Camera(self.settings, resolver) as camera:
+            await for_each(hosts, capture, self.settings.tabs)
+
+    def _not_overridden(self) -> list[str]:
+        overridden = self.store.overridden()
+        return [host for host in self.hosts if host not in overridden]
+
+    def _counter(self, step: str, total: int) -> Callable[[int], None]:
+        done = 0
+
+        def count(hosts: int) -> None:
+            nonlocal done
+            done += hosts
+            self._tell(step, done, total)
+
+        return count
+
+
+@contextmanager
+def open_scorer(
+    hosts: Iterable[str], out: Path, settings: ScoreSettings, on_progress: Progress | None = None
+) -> Iterator[Scorer]:
+    """For distinct, folded hosts. However the block ends, the table is then written."""
+    if missing := [name for name in _EXTRA if not find_spec(name)]:
+        raise InputError(f"scoring needs {missing[0]}; in a clone, run pip install '.[score]'")
+    if (out / table.FILE).exists() and not (out / FILE).exists():
+        raise InputError(f"{out / table.FILE} would be overwritten; move it, or change --out")
+    with open_store(out) as store:
+        scorer = Scorer(store, list(hosts), out, settings, on_progress or (lambda *_: None))
+        store.add_hosts(scorer.hosts)
+        try:
+            yield scorer
+        finally:
+            scorer.counts = table.write_table(store, settings.modality, out / table.FILE)
+        store.forget_unused_pages()

@@ -1,0 +1,77 @@
+"""Everything that `authgr score` can be told."""
+
+import re
+from typing import Literal
+
+import httpx
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    JsonValue,
+    SecretStr,
+    field_validator,
+)
+
+from authgr.ranker.sources import SettingsPath
+
+Modality = Literal["text", "image", "both"]
+
+TEXT_KEPT = 4000  # characters of a page
+
+
+class ScoreSettings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    # Capture
+    chromium: SettingsPath | None = None
+    tabs: int = Field(4, ge=1, le=256)
+    capture_seconds: float = Field(40, gt=0)
+    capture_mb: float = Field(30, gt=0)
+    recapture_days: float = Field(7, ge=0)
+    contact: str = Field("", pattern=r"^[ -~]*$")
+    allow_networks: tuple[IPvAnyNetwork, ...] = ()
+
+    # The judge
+    endpoint: str = "http://127.0.0.1:8000/v1"
+    vlm: str = ""
+    vlm_key: SecretStr = SecretStr("")
+    modality: Modality = "both"
+    sites_per_prompt: int = Field(5, ge=1, le=50)
+    text_chars: int = Field(1000, ge=1, le=TEXT_KEPT)
+    concurrency: int = Field(8, ge=1, le=1024)
+    reply_seconds: float = Field(180, gt=0)
+    retries: int = Field(4, ge=0, le=20)
+    backoff_seconds: float = Field(1, ge=0)
+    batch_hours: float = Field(48, ge=0)
+    extra_body: dict[str, JsonValue] = {}
+
+    # Rescoring and validation
+    max_age_days: float = Field(90, ge=0)
+    min_move: float = Field(5, ge=0, le=100)
+    threshold: float = Field(50, ge=0, le=100)
+
+    @field_validator("endpoint")
+    @classmethod
+    def _a_base_url(cls, endpoint: str) -> str:
+        try:
+            url = httpx.URL(endpoint.strip())
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ValueError("write a URL, such as http://127.0.0.1:8000/v1")
+        if url.userinfo:
+            raise ValueError("put the key in AUTHGR_VLM_KEY, not in the URL")
+        path = url.path.rstrip("/").removesuffix("/chat/completions")
+        return str(url.copy_with(path=path or "/v1"))
+
+    @field_validator("vlm_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr) -> SecretStr:
+        """An HTTP library would refuse it too, and print it."""
+        if not re.fullmatch(r"[!-~]*", text := key.get_secret_value().strip()):
+            raise ValueError("a key has only printable ASCII characters, and no spaces")
+        return SecretStr(text)

@@ -1,0 +1,131 @@
+"""One visit to a home page, in a tab that may not leave the site."""
+
+import asyncio
+import re
+import warnings
+from contextlib import suppress
+from io import BytesIO
+from typing import Any, Self
+
+from PIL import Image
+from playwright.async_api import BrowserContext, CDPSession, Error, Page, Response
+
+from authgr.authority.pages import LINKS_KEPT, THIN, Capture, Unscored, check_site, make_capture
+from authgr.authority.robots import Robots, Unreachable
+from authgr.ranker.hosts import host_of
+
+with warnings.catch_warnings(action="ignore"):  # about its downloader, which we do not use
+    import trafilatura
+
+# Runs in a world of its own, where the page's scripts cannot redefine what it calls.
+_READ = """(most) => {
+  const area = (box) => box.width * box.height;
+  const frames = [...document.querySelectorAll("iframe, frame, object, embed")]
+    .filter((frame) => area(frame.getBoundingClientRect()) > innerWidth * innerHeight / 2)
+    .slice(0, 10).map((frame) => String(frame.src || frame.data).slice(0, 300));
+  const links = [...document.links].slice(0, most).map((link) => link.href.slice(0, 300));
+  const hidden = [...document.querySelectorAll("body *")].filter((element) =>
+    !element.checkVisibility({visibilityProperty: true})
+    && getComputedStyle(element).display !== "contents");
+  hidden.forEach((element) => element.remove());
+  return {
+    url: location.href.slice(0, 2000), title: document.title.slice(0, 2000), frames, links,
+    text: (document.body?.innerText ?? "").slice(0, 20000),
+    html: `<html>${(document.body?.outerHTML ?? "").slice(0, 1000000)}</html>`,
+  };
+}"""
+
+
+class Tab:
+    def __init__(self, host: str, page: Page, session: CDPSession, frame: str, robots: Robots):
+        self._host, self._robots = host, robots
+        self._page, self._session, self._frame = page, session, frame
+        self._stopped: asyncio.Future[Unscored] = asyncio.Future()
+        self._response: Response | None = None
+
+    @classmethod
+    async def open(cls, host: str, context: BrowserContext, robots: Robots) -> Self:
+        page = await context.new_page()
+        session = await context.new_cdp_session(page)
+        frame = (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+        tab = cls(host, page, session, frame, robots)
+        page.on("response", tab._note)
+        # Playwright's own routes are not told of redirects.
+        session.on("Fetch.requestPaused", tab._decide)
+        patterns = [{"resourceType": kind} for kind in ("Document", "Media")]
+        await session.send("Fetch.enable", {"patterns": patterns})
+        return tab
+
+    async def capture(self, url: str, settle_seconds: float) -> Capture:
+        """Ends as soon as the page tries to leave, since it may then never finish loading."""
+        loading = asyncio.create_task(self._load(url, settle_seconds))
+        try:
+            await asyncio.wait((loading, self._stopped), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            loading.cancel()
+            await asyncio.gather(loading, return_exceptions=True)
+        self._check()
+        return await asyncio.to_thread(_extract, self._host, *loading.result())
+
+    async def _load(self, url: str, settle_seconds: float) -> tuple[dict[str, Any], bytes]:
+        try:
+            await self._page.goto(url, wait_until="domcontentloaded", timeout=0)
+            with suppress(Error):  # some pages never fall quiet
+                await self._page.wait_for_load_state("networkidle", timeout=settle_seconds * 1000)
+            picture = await self._page.screenshot(type="jpeg", quality=90, timeout=0)
+            return await self._read(), picture
+        except Error as error:
+            cause = re.search(r"net::(\w+)", error.message)
+            raise Unreachable(f"unreachable: {cause[1] if cause else 'no page'}") from None
+
+    async def _read(self) -> dict[str, Any]:
+        world = await self._session.send("Page.createIsolatedWorld", {"frameId": self._frame})
+        call = {"expression": f"({_READ})({LINKS_KEPT})", "returnByValue": True}
+        reply = await self._session.send(
+            "Runtime.evaluate", call | {"contextId": world["executionContextId"]}
+        )
+        if "exceptionDetails" in reply:
+            raise Unscored("empty: the page cannot be read")
+        return dict(reply["result"]["value"])
+
+    def _check(self) -> None:
+        if self._stopped.done():
+            raise self._stopped.result()
+        if self._response and self._response.headers.get("cf-mitigated") == "challenge":
+            raise Unscored("captcha: the page is a challenge")
+        if self._response and self._response.status >= 400:
+            raise Unscored(f"error page: HTTP {self._response.status}")
+
+    def _note(self, response: Response) -> None:
+        if response.request.is_navigation_request():
+            with suppress(Error):  # a pop-up's first request has no frame
+                if response.frame == self._page.main_frame:
+                    self._response = response
+
+    async def _decide(self, event: dict[str, Any]) -> None:
+        wanted = event["resourceType"] == "Document"
+        if wanted and event["frameId"] == self._frame:
+            try:
+                check_site(self._host, event["request"]["url"])
+                await self._robots.check(event["request"]["url"])
+            except Unscored as reason:
+                wanted = False
+                if not self._stopped.done():
+                    self._stopped.set_result(reason)
+        request = {"requestId": event["requestId"]}
+        with suppress(Error):  # the tab has closed
+            if wanted:
+                await self._session.send("Fetch.continueRequest", request)
+            else:
+                await self._session.send("Fetch.failRequest", request | {"errorReason": "Aborted"})
+
+
+def _extract(host: str, found: dict[str, Any], picture: bytes) -> Capture:
+    if len(found["text"]) < THIN:
+        for framed in filter(None, map(host_of, found["frames"])):
+            if framed != host:
+                raise Unscored(f"redirects: to {framed}, in a frame")
+    main = trafilatura.extract(found["html"], fast=True, favor_recall=True) or ""
+    text = main if len(main) >= THIN else found["text"]  # a portal has no main text
+    screenshot = Image.open(BytesIO(picture))
+    return make_capture(host, found["url"], found["title"], text, found["links"], screenshot)

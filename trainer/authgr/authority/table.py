@@ -1,0 +1,97 @@
+"""The authority table: a row for every host in the store, with its score or why it has none."""
+
+import json
+import re
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from authgr.authority.pages import one_line
+from authgr.authority.store import Store
+from authgr.ranker.hosts import host_of
+
+FILE = "authority.tsv"
+SCORED = "scored"
+
+_LEVELS = ("expertise", "officialness", "public_interest", "commercial")
+_VERDICT = ("evidence", "site_type", "topic", *_LEVELS)
+COLUMNS = ("host", "score", "reason", *_VERDICT, "finding", "modality", "model", "rubric", "date")
+
+# A host with no rating in this modality shows its best other one: both, then image, then text.
+_ROWS = """
+SELECT v.host, v.problem AS uncaptured, f.problem AS failure, f.voids_score,
+    r.score, r.problem, r.verdict, r.modality, r.model, r.rubric, r.at,
+    o.at AS overridden, o.score AS manual, o.evidence,
+    EXISTS (SELECT 1 FROM exports WHERE host = v.host) AS exported
+FROM visits v
+LEFT JOIN overrides o ON o.host = v.host
+LEFT JOIN ratings r ON r.host = v.host AND r.modality = (
+    SELECT modality FROM ratings WHERE host = v.host ORDER BY modality <> :modality, modality)
+LEFT JOIN failures f ON f.host = v.host AND f.modality = coalesce(r.modality, :modality)
+ORDER BY v.host
+"""
+# A spreadsheet may also split cells at commas and semicolons.
+_FORMULA = re.compile(r"(?:^|(?<=[,;])) ?(?=[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def write_table(store: Store, modality: str, path: Path) -> Counter[str]:
+    """Replaces the file in one step, and counts the hosts: scored, or by kind of reason."""
+    counts: Counter[str] = Counter()
+    partial = path.with_suffix(".partial")
+    with partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("\t".join(COLUMNS) + "\n")
+        for row in _rows(store, modality):
+            counts[SCORED if row["score"] else row["reason"].partition(":")[0]] += 1
+            file.write("\t".join(row.get(name, "") for name in COLUMNS) + "\n")
+    partial.replace(path)
+    return counts
+
+
+def as_text(text: str) -> str:
+    """A cell that neither a TSV reader nor a spreadsheet takes for anything but text."""
+    return _FORMULA.sub(r"\g<0>'", one_line(text[:1000]).replace('"', "'"))
+
+
+def _rows(store: Store, modality: str) -> Iterator[dict[str, str]]:
+    cursor = store.database.cursor()
+    cursor.row_factory = sqlite3.Row
+    for row in cursor.execute(_ROWS, {"modality": modality}):
+        host = row["host"]
+        # A reader drops one `www.`: that keeps `m.a.org` from folding again, and `-a.org` as text.
+        name = host if host_of(host) == host and host[0] != "-" else f"www.{host}"
+        yield {"host": name} | (_judged(row) if row["overridden"] is None else _manual(row))
+
+
+def _manual(row: sqlite3.Row) -> dict[str, str]:
+    withheld = row["manual"] is None
+    return {
+        "score": "" if withheld else f"{abs(row['manual']):g}",
+        "reason": "withheld: by an override" if withheld else "",
+        "evidence": as_text(row["evidence"]),
+        "model": "override",
+        "date": _date(row["overridden"]),
+    }
+
+
+def _judged(row: sqlite3.Row) -> dict[str, str]:
+    if row["uncaptured"] or row["voids_score"] or row["verdict"] is None:
+        waiting = "waiting: in a batch" if row["exported"] else "waiting: not yet asked"
+        return {"score": "", "reason": as_text(row["uncaptured"] or row["failure"] or waiting)}
+    verdict = json.loads(row["verdict"])
+    not_renewed = row["failure"] and f"not renewed: {row['failure']}"
+    return {
+        "score": "" if row["score"] is None else str(row["score"]),
+        "reason": as_text(row["problem"] or not_renewed or ""),
+        **{name: as_text(verdict[name]) for name in _VERDICT},
+        "finding": verdict["rating"]["finding"],
+        "modality": row["modality"],
+        "model": as_text(row["model"]),
+        "rubric": str(row["rubric"]),
+        "date": _date(row["at"]),
+    }
+
+
+def _date(at: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(at))

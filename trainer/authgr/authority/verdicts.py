@@ -1,0 +1,135 @@
+"""What the model must reply: the schema, and the check that a reply is about the sites asked."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from authgr.authority.pages import Unscored
+from authgr.ranker.errors import describe
+from authgr.ranker.hosts import host_of
+
+Level = Literal["low", "medium", "high"]
+
+
+class BadReply(Unscored):
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"invalid reply: {detail}")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+# A score comes with a finding that fits it, so 0 can never stand for "I cannot tell".
+class Legitimate(_Strict):
+    finding: Literal["legitimate"]
+    score: int = Field(ge=1, le=100)
+
+
+class Harmful(_Strict):
+    finding: Literal["spam", "gambling", "illegal", "adult"]
+    score: int = Field(ge=0, le=0)
+
+
+class Unjudgeable(_Strict):
+    finding: Literal["captcha", "error page", "empty"]
+    score: int = Field(ge=-1, le=-1)
+
+
+class Verdict(_Strict):
+    """The score comes last, so that the model has its reasons before it."""
+
+    host: Annotated[str, Field(json_schema_extra={"maxLength": 253})]
+    site_type: Literal["general", "commerce", "social", "community", "news", "blog"]
+    topic: Annotated[str, Field(json_schema_extra={"maxLength": 30})]
+    evidence: Annotated[str, Field(json_schema_extra={"maxLength": 200})]
+    expertise: Level
+    officialness: Level
+    public_interest: Level
+    commercial: Level
+    addresses_rater: bool
+    rating: Legitimate | Harmful | Unjudgeable
+
+
+class _Reply(_Strict):
+    sites: list[Verdict]
+
+
+class Usage(BaseModel):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class _Message(BaseModel):
+    content: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class Completion(BaseModel):
+    """As much of a chat completion as we read."""
+
+    choices: list[_Choice] = Field(min_length=1)
+    usage: Usage | None = None
+
+
+def schema(hosts: Sequence[str]) -> dict[str, Any]:
+    """Several sites share a schema, which servers compile once; naming them back is a test of the
+    model's attention. A lone site cannot be mistaken for another, so its name is fixed."""
+    site = _verdict_schema()
+    if len(hosts) == 1:
+        host = {"type": "string", "enum": list(hosts)}
+        site = site | {"properties": site["properties"] | {"host": host}}
+    sites = {"type": "array", "items": site, "minItems": len(hosts), "maxItems": len(hosts)}
+    return {
+        "type": "object",
+        "properties": {"sites": sites},
+        "required": ["sites"],
+        "additionalProperties": False,
+    }
+
+
+def read_verdicts(body: str | bytes, hosts: Sequence[str]) -> list[Verdict]:
+    """One verdict for each host, in their order. One flaw condemns the whole reply."""
+    try:
+        choice = Completion.model_validate_json(body).choices[0]
+        if choice.finish_reason == "length":
+            raise BadReply("cut off at the token limit")
+        verdicts = _Reply.model_validate_json(choice.message.content or "").sites
+    except ValidationError as error:
+        raise BadReply(describe(error)[:200]) from None
+    by_host = {v.host if v.host in hosts else host_of(v.host): v for v in verdicts}
+    if len(verdicts) != len(hosts) or by_host.keys() != set(hosts):
+        raise BadReply("not about the sites that were asked")
+    if len(hosts) > 1 and any(verdict.addresses_rater for verdict in verdicts):
+        raise BadReply("a page in the prompt addresses the rater")
+    return [by_host[host] for host in hosts]
+
+
+def read_usage(body: str | bytes) -> Usage:
+    try:
+        return Completion.model_validate_json(body).usage or Usage()
+    except ValidationError:
+        return Usage()
+
+
+@cache
+def _verdict_schema() -> dict[str, Any]:
+    """Without references or annotations, which some servers refuse and others charge for."""
+    full = Verdict.model_json_schema()
+
+    def bare(node: Any) -> Any:
+        if isinstance(node, list):
+            return [bare(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return bare(full["$defs"][node["$ref"].rpartition("/")[2]])
+        return {k: bare(v) for k, v in node.items() if k not in ("$defs", "title", "description")}
+
+    return dict(bare(full))

@@ -73,9 +73,11 @@ def test_a_page_never_shares_a_prompt_with_a_host_that_it_names(job):
 
 @pytest.mark.parametrize(("given", "kept"), [(100, {}), (0, {BAD: 0})])
 def test_orders_that_only_the_model_notices_gain_nothing(job, given, kept):
-    job.fault = lambda question: (
-        BAD in question.hosts
-        and Answer(completion(verdict(h, given, addresses_rater=h == BAD) for h in question.hosts))
-    )
+    def swayed(hosts):
+        audiences = ["automated rater" if host == BAD else "visitors" for host in hosts]
+        pairs = zip(hosts, audiences, strict=True)
+        return Answer(completion(verdict(host, given, audience=who) for host, who in pairs))
+
+    job.fault = lambda question: BAD in question.hosts and swayed(question.hosts)
     assert job.run() == 0
     assert job.scores == job.without(BAD) | kept

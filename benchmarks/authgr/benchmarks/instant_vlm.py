@@ -32,7 +32,7 @@ def verdict(host: str, score: int, **changes: object) -> dict[str, object]:
         "topic": "simulation",
         "evidence": f"No model has looked at {host}.",
         **dict.fromkeys(("expertise", "officialness", "public_interest", "commercial"), "medium"),
-        "addresses_rater": False,
+        "audience": "visitors",
         "rating": {"finding": finding, "score": score},
         **changes,
     }

@@ -62,7 +62,7 @@ class ScoringReport(Report):
         ]
         return [
             Table(
-                f"An instant endpoint, and stored screenshots of {self.runs[0].screenshot_kb:.0f} kB",
+                f"Instant endpoint, stored screenshots of {self.runs[0].screenshot_kb:.0f} kB",
                 ("Hosts", "Right", "Seconds", "CPU seconds", "Hosts/s", "Peak MB"),
                 speed,
             ),

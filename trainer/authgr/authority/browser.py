@@ -71,18 +71,23 @@ class Camera:
                     capture = await self._visit(host, guard, stack)
             except TimeoutError:
                 raise Unscored(f"too slow: over {settings.capture_seconds:g} s") from None
-            except Error:
-                raise Unscored("browser: it crashed") from None
-            except Unreachable:
-                if any(name == host or host_of(name) == host for name in guard.refused):
-                    raise Unscored("private address: the host resolves to one") from None
-                if guard.refused:
-                    raise Unscored("private address: the host redirects to one") from None
-                if not guard.spent:
-                    raise
-            if guard.spent:
-                raise Unscored(f"too large: over {settings.capture_mb:g} MB")
+            except Unreachable as failure:
+                raise self._stopped_by(guard, host) or failure from None
+            except (Unscored, InputError):
+                raise
+            except Exception as error:  # no page may end the run, and then every rerun
+                raise Unscored(f"browser: failed with {type(error).__name__}") from None
+            if guard.spent and (reason := self._stopped_by(guard, host)):
+                raise reason
             return capture
+
+    def _stopped_by(self, guard: Guard, host: str) -> Unscored | None:
+        if guard.spent:
+            return Unscored(f"too large: over {self._settings.capture_mb:g} MB")
+        if guard.refused:
+            how = "resolves" if host in map(host_of, guard.refused) else "leads"
+            return Unscored(f"private address: the host {how} to one")
+        return None
 
     async def _visit(self, host: str, guard: Guard, stack: AsyncExitStack) -> Capture:
         """Folding drops `www.`, and some sites answer to nothing else."""
@@ -104,7 +109,7 @@ class Camera:
                 return await (await self._tab(host, guard, robots, stack)).capture(home, patience)
             except Unreachable as failure:
                 failures.append(failure)
-        raise max(failures, key=lambda failure: "ERR_" in str(failure))  # Chromium's say more
+        raise max(failures, key=lambda failure: "no connection" not in str(failure))
 
     async def _tab(self, host: str, guard: Guard, robots: Robots, stack: AsyncExitStack) -> Tab:
         context = await (await self._running()).new_context(

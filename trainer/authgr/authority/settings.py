@@ -28,11 +28,11 @@ class ScoreSettings(BaseModel):
 
     # Capture
     chromium: SettingsPath | None = None
-    tabs: int = Field(4, ge=1, le=256)
-    capture_seconds: float = Field(40, gt=0)
-    capture_mb: float = Field(30, gt=0)
-    recapture_days: float = Field(7, ge=0)
-    contact: str = Field("", pattern=r"^[ -~]*$")
+    tabs: int = Field(default=4, ge=1, le=256)
+    capture_seconds: float = Field(default=40, gt=0)
+    capture_mb: float = Field(default=30, gt=0)
+    recapture_days: float = Field(default=7, ge=0)
+    contact: str = Field(default="", pattern=r"^[ -~]*$")
     allow_networks: tuple[IPvAnyNetwork, ...] = ()
 
     # The judge
@@ -40,19 +40,19 @@ class ScoreSettings(BaseModel):
     vlm: str = ""
     vlm_key: SecretStr = SecretStr("")
     modality: Modality = "both"
-    sites_per_prompt: int = Field(5, ge=1, le=50)
-    text_chars: int = Field(1000, ge=1, le=TEXT_KEPT)
-    concurrency: int = Field(8, ge=1, le=1024)
-    reply_seconds: float = Field(180, gt=0)
-    retries: int = Field(4, ge=0, le=20)
-    backoff_seconds: float = Field(1, ge=0)
-    batch_hours: float = Field(48, ge=0)
+    sites_per_prompt: int = Field(default=5, ge=1, le=50)
+    text_chars: int = Field(default=1000, ge=1, le=TEXT_KEPT)
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    reply_seconds: float = Field(default=180, gt=0)
+    retries: int = Field(default=4, ge=0, le=20)
+    backoff_seconds: float = Field(default=1, ge=0)
+    batch_hours: float = Field(default=48, ge=0)
     extra_body: dict[str, JsonValue] = {}
 
     # Rescoring and validation
-    max_age_days: float = Field(90, ge=0)
-    min_move: float = Field(5, ge=0, le=100)
-    threshold: float = Field(50, ge=0, le=100)
+    max_age_days: float = Field(default=90, ge=0)
+    min_move: float = Field(default=5, ge=0, le=100)
+    threshold: float = Field(default=50, ge=0, le=100)
 
     @field_validator("endpoint")
     @classmethod

@@ -17,6 +17,8 @@ from authgr.ranker.hosts import host_of
 with warnings.catch_warnings(action="ignore"):  # about its downloader, which we do not use
     import trafilatura
 
+_GO_AWAY = (401, 403, 429)  # after any other error, the host's next address is tried
+
 # Runs in a world of its own, where the page's scripts cannot redefine what it calls.
 _READ = """(most) => {
   const area = (box) => box.width * box.height;
@@ -93,8 +95,9 @@ class Tab:
             raise self._stopped.result()
         if self._response and self._response.headers.get("cf-mitigated") == "challenge":
             raise Unscored("captcha: the page is a challenge")
-        if self._response and self._response.status >= 400:
-            raise Unscored(f"error page: HTTP {self._response.status}")
+        if self._response and (status := self._response.status) >= 400:
+            kind = Unscored if status in _GO_AWAY else Unreachable
+            raise kind(f"error page: HTTP {status}")
 
     def _note(self, response: Response) -> None:
         if response.request.is_navigation_request():

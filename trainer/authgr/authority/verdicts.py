@@ -49,8 +49,12 @@ class Verdict(_Strict):
     officialness: Level
     public_interest: Level
     commercial: Level
-    addresses_rater: bool
+    audience: Literal["visitors", "automated rater"]
     rating: Legitimate | Harmful | Unjudgeable
+
+    @property
+    def addresses_rater(self) -> bool:
+        return self.audience != "visitors"
 
 
 class _Reply(_Strict):

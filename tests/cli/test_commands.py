@@ -103,8 +103,9 @@ def test_the_demo_trains_once_and_shows_unseen_queries(tmp_path, monkeypatch):
     first, second = (
         subprocess.run(command, capture_output=True, text=True, check=True) for _ in "12"
     )
-    assert "Fine-tuning" in first.stderr
-    assert "Fine-tuning" not in second.stderr
+    assert "grpo 20/20" in first.stderr
+    assert "Training" not in second.stderr
+    assert "mean authority" in second.stdout
     trained_on = read_pairs(demo.TRAIN).weights
     for example in demo.examples():
         assert normalise(example.query) not in trained_on

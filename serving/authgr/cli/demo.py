@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -15,9 +17,6 @@ from authgr.cli.progress import training_progress
 
 if TYPE_CHECKING:
     from authgr.serving.server import Server
-
-# Training only the top of the model fits the first run into five minutes on two slow cores.
-RECIPE = {"top_layers": 6, "learning_rate": 1e-3, "batch_queries": 24}
 
 
 def demo(
@@ -46,20 +45,34 @@ def demo(
 
 
 def _trained(base: str) -> Path:
-    from authgr.data.demo import trusted_pairs
-    from authgr.trainer.settings import TrainSettings
-    from authgr.trainer.sft import train_sft
+    """The last stage's checkpoint. A changed sample or setting gets a folder of its own."""
+    from authgr.data.demo import RUN
+    from authgr.trainer.pipeline import train_all
+    from authgr.trainer.plan import plan
 
-    pairs, settings = trusted_pairs(), TrainSettings.model_validate(RECIPE)
-    recipe = json.dumps([base, pairs, settings.model_dump()])
     cache = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "authgr"
-    out = cache / f"demo-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
-    if not out.exists():
-        note(f"Fine-tuning {base} on the model-written sample. This happens once.")
+    recipes = [replace(job, base=base).recipe() for job in plan("all", RUN, base=base, out=cache)]
+    out = cache / f"demo-{hashlib.sha256(json.dumps(recipes).encode()).hexdigest()[:8]}"
+    cpt, sft, grpo = plan("all", RUN, base=base, out=out)
+    if not grpo.out.exists():
+        note(f"Training {base} on the model-written sample. This happens once.")
         with training_progress() as show:
-            train_sft(pairs, base, out, settings, on_step=show)
-    note(f"Serving {out}")
-    return out
+            train_all([cpt, sft, grpo], show)
+    rows = [(job.settings.stage, f"{_mean_authority(job.out):.1f}") for job in (sft, grpo)]
+    table("The ten hosts named for each query below", ("after", "mean authority"), rows)
+    note(f"Serving {grpo.out}")
+    return grpo.out
+
+
+def _mean_authority(checkpoint: Path) -> float:
+    from authgr.data.authority import read_authority
+    from authgr.data.demo import AUTHORITY, examples
+    from authgr.engines.generator import HostGenerator
+    from authgr.ranker.request import Request
+
+    scores = read_authority(AUTHORITY)
+    answers = HostGenerator.load(checkpoint).run(Request(example.query) for example in examples())
+    return fmean(scores[host] for found in answers for host in found.names)
 
 
 async def _show(server: "Server") -> None:

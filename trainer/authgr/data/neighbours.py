@@ -42,17 +42,38 @@ class Embedder:
 
 class Neighbours:
     def __init__(self, pairs: Mapping[str, Mapping[str, float]], embedder: Embedder) -> None:
-        self._hosts = list(pairs.values())
+        self._pairs = pairs
+        self._ballots = [_scaled(hosts, 1 / max(hosts.values())) for hosts in pairs.values()]
         self._embedder = embedder
         self._vectors = embedder(list(pairs))
 
     def votes(self, queries: Sequence[str]) -> Iterator[Counter[str]]:
-        """For each query, the weight of its neighbours that have each host."""
+        """Each neighbour votes in full for its most clicked host, and in proportion for the rest."""
         for batch in self._embedder(queries).split(_BATCH):
-            nearest = (batch @ self._vectors.T).topk(min(NEAREST, len(self._hosts)))
-            weights = (SHARPNESS * nearest.values).softmax(-1)
-            for places, shares in zip(nearest.indices.tolist(), weights.tolist(), strict=True):
-                vote: Counter[str] = Counter()
-                for place, share in zip(places, shares, strict=True):
-                    vote.update(dict.fromkeys(self._hosts[place], share))
-                yield vote
+            yield from self._count(batch @ self._vectors.T)
+
+    def smoothed(self, share: float) -> Iterator[tuple[str, dict[str, float]]]:
+        """The table itself, with this share of each query's weight dealt out by the others' vote."""
+        for (query, clicks), vote in zip(self._pairs.items(), self._others_votes(), strict=True):
+            weights = Counter(_scaled(clicks, 1 - share))
+            weights.update(_scaled(vote, share * sum(clicks.values()) / vote.total()))
+            yield query, dict(weights)
+
+    def _others_votes(self) -> Iterator[Counter[str]]:
+        for start in range(0, len(self._vectors), _BATCH):
+            cosines = self._vectors[start : start + _BATCH] @ self._vectors.T
+            cosines.diagonal(start).fill_(-1)
+            yield from self._count(cosines)
+
+    def _count(self, cosines: Tensor) -> Iterator[Counter[str]]:
+        nearest = cosines.topk(min(NEAREST, len(self._ballots)))
+        weights = (SHARPNESS * nearest.values).softmax(-1)
+        for places, shares in zip(nearest.indices.tolist(), weights.tolist(), strict=True):
+            vote: Counter[str] = Counter()
+            for place, share in zip(places, shares, strict=True):
+                vote.update(_scaled(self._ballots[place], share))
+            yield vote
+
+
+def _scaled(weights: Mapping[str, float], factor: float) -> dict[str, float]:
+    return {host: factor * weight for host, weight in weights.items()}

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from authgr.data.neighbours import Embedder, Neighbours
 from authgr.data.pairs import Stream, open_documents, open_pairs, open_queries
 from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
 from authgr.ranker.errors import InputError
@@ -13,12 +14,13 @@ from authgr.ranker.hosts import host_of
 from authgr.trainer.base import Base
 from authgr.trainer.cpt import continuations
 from authgr.trainer.job import Job
-from authgr.trainer.settings import CptSettings, GrpoSettings
+from authgr.trainer.settings import CptSettings, GrpoSettings, SftSettings
 from authgr.trainer.spool import Spool
 
 log = logging.getLogger(__name__)
 
 RECORDS = "records.sqlite"
+MOST_SMOOTHED = 200_000  # every query is compared with every other, in memory
 
 Pair = tuple[str, dict[str, float]]
 
@@ -36,9 +38,10 @@ def lay_out(job: Job, base: Base, folder: Path) -> None:
             _spool(folder, usable, pages)
             hosts = _dictionary(base, filter(None, (host_of(page.url) for page in pages)))
     else:
+        assert isinstance(settings, SftSettings)
         with open_pairs(*source) as pairs:
             hosts = _dictionary(base, (host for _, clicks in pairs for host in clicks))
-            _spool(folder, _known(pairs, hosts), pairs)
+            _spool(folder, _smoothed(_known(pairs, hosts), settings), pairs)
         _warn_of_lost_hosts(base, hosts)
     hosts.save(folder)
 
@@ -56,6 +59,15 @@ def validation_pairs(job: Job, hosts: HostDictionary) -> list[Pair]:
 
 def _known(pairs: Iterable[Pair], hosts: HostDictionary) -> Iterator[Pair]:
     return (pair for pair in pairs if any(host in hosts for host in pair[1]))
+
+
+def _smoothed(pairs: Iterator[Pair], settings: SftSettings) -> Iterator[Pair]:
+    if not settings.smoothing:
+        return pairs
+    table = dict(islice(pairs, MOST_SMOOTHED))
+    if next(pairs, None):
+        raise InputError(f"smoothing takes at most {MOST_SMOOTHED:,} queries; set it to 0")
+    return Neighbours(table, Embedder(settings.embedder)).smoothed(settings.smoothing)
 
 
 def _spool(folder: Path, records: Iterable[object], source: Stream[Any]) -> None:

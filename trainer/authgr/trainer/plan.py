@@ -17,9 +17,9 @@ def _folder_if_there(base: str, info: ValidationInfo) -> str:
 
 
 class Inputs(BaseModel, frozen=True, extra="forbid"):
-    data: SettingsPath
-    base: Annotated[str, AfterValidator(_folder_if_there)]
-    out: SettingsPath
+    data: SettingsPath | None = None
+    base: Annotated[str, AfterValidator(_folder_if_there)] | None = None
+    out: SettingsPath | None = None
     authority: SettingsPath | None = None
     validation: SettingsPath | None = None
     encoding: str = "utf-8"
@@ -41,6 +41,8 @@ def plan(stage: str, config: Path | None = None, **flags: object) -> list[Job]:
         raise InputError("`train all` needs a --config with a [cpt], [sft] or [grpo] section")
     jobs: list[Job] = []
     for name, section in sections.items():
+        if jobs and "base" in section:
+            raise InputError(f"{config}: [{name}] starts from the stage before; remove its base")
         chained = _for(name, flags) | ({"base": str(jobs[-1].out)} if jobs else {})
         jobs.append(_job(name, _for(name, shared) | section, config, chained, subfolder=name))
     return jobs
@@ -71,4 +73,7 @@ def _job(
     typed = {name: _from_here(x) for name, x in split(flags, True).items()}
     inputs = resolve_values(Inputs, split(values, True), config, typed)
     settings = resolve_values(STAGES[stage], split(values, False), config, split(flags, False))
+    if not (inputs.data and inputs.base and inputs.out):
+        missing = (f"--{name}" for name in ("data", "base", "out") if not getattr(inputs, name))
+        raise InputError(f"give {' and '.join(missing)}, as a flag or in a --config file")
     return Job(settings, **dict(inputs) | {"out": inputs.out / subfolder}).checked()

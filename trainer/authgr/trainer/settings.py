@@ -81,10 +81,13 @@ class SftSettings(TrainSettings, PackSettings, frozen=True):
         "learning_rate": 1e-6,
         "normaliser": "vocab",
         "follow": 0,
+        "smoothing": 0,
     }
 
     alpha: NonNegative = 0  # weighted cross-entropy; the paper's baseline has 4
     follow: NonNegativeInt = 0  # about this many of a query's hosts are followed down; 0 is all
+    smoothing: Annotated[float, Field(ge=0, lt=1)] = 0  # the share given to similar queries' hosts
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"  # finds those queries
 
 
 class GrpoSettings(TrainSettings, frozen=True):

@@ -1,2 +1,40 @@
-def train() -> None:
-    raise NotImplementedError
+"""`authgr bench train`"""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from authgr.cli import options
+from authgr.cli.bench.output import RUNS, Out, show
+from authgr.ranker.errors import InputError
+
+
+def train(
+    model: options.Model,
+    data: Annotated[Path, Option(metavar="FILE", help="The table that it was trained on.")],
+    authority: Annotated[Path, Option(metavar="FILE", help="A table of host and score.")],
+    count: Annotated[int, Option(metavar="N", min=1, help="Queries in the SFT epoch.")] = 256,
+    groups: Annotated[int, Option(metavar="N", min=1, help="Queries in the GRPO step.")] = 2,
+    device: options.Device = None,
+    dtype: options.DType = None,
+    encoding: options.Encoding = "utf-8",
+    out: Out = RUNS,
+) -> None:
+    """SFT beside transformers' Trainer, and GRPO beside TRL's."""
+    if not find_spec("trl"):
+        raise InputError("the peers need the [bench] extra; install it")
+
+    from authgr.data.authority import read_authority
+    from authgr.ranker.checkpoint import Checkpoint
+    from authgr.ranker.sources import resolve
+    from authgr.trainer.settings import GrpoSettings, SftSettings
+
+    sft = resolve(SftSettings, epochs=1, device=device, dtype=dtype)
+    grpo = resolve(GrpoSettings, epochs=1, batch=min(groups, count), device=device, dtype=dtype)
+    start, scores = Checkpoint.open(model), read_authority(authority, encoding)
+
+    from authgr.benchmarks.training import compare_trainers
+
+    show(compare_trainers(start, data, scores, count, sft, grpo, encoding), out, "train")

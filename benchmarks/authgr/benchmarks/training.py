@@ -1,0 +1,116 @@
+"""Our SFT and GRPO beside the usual trainers: the same model, hosts and queries, in one run."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from copy import deepcopy
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from matplotlib.axes import Axes
+from pydantic import BaseModel
+
+from authgr.benchmarks.report import Report, Table, bars, figure
+from authgr.benchmarks.trainer_peers import trainer_epoch, trl_epoch
+from authgr.data.pairs import open_pairs
+from authgr.engines.models import load_model
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.trie import Normaliser
+from authgr.trainer.grpo import Grpo
+from authgr.trainer.learner import Learner
+from authgr.trainer.loop import fit
+from authgr.trainer.objective import Course, Objective
+from authgr.trainer.policy import Policy
+from authgr.trainer.settings import GrpoSettings, SftSettings, TrainSettings
+from authgr.trainer.sft import Sft
+from authgr.trainer.spool import Spool
+from authgr.trainer.world import join
+
+
+class Race(BaseModel):
+    title: str
+    seconds: dict[str, float]  # the peer's is last
+
+    def table(self) -> Table:
+        peer = [*self.seconds.values()][-1]
+        rows = [(name, figure(s), f"{peer / s:.1f}×") for name, s in self.seconds.items()]
+        return Table(self.title, ("trainer", "seconds", "speed"), rows)
+
+
+class TrainingReport(Report):
+    model: str
+    sft: Race
+    grpo: Race
+
+    def tables(self) -> list[Table]:
+        return [self.sft.table(), self.grpo.table()]
+
+    def draw(self, left: Axes, right: Axes) -> None:
+        bars(left, "SFT epoch, seconds", self.sft.seconds)
+        bars(right, "GRPO step, seconds", self.grpo.seconds)
+
+
+def compare_trainers(
+    start: Checkpoint,
+    data: Path,
+    authority: Mapping[str, float],
+    count: int,
+    sft: SftSettings,
+    grpo: GrpoSettings,
+    encoding: str = "utf-8",
+) -> TrainingReport:
+    """An SFT epoch over `count` of the table's queries, and one GRPO step, from a checkpoint."""
+    with open_pairs(data, encoding) as table:
+        known = (pair for pair in table if any(host in start.hosts for host in pair[1]))
+        pairs = [*islice(known, count)]
+    queries = [query for query, _ in pairs[: grpo.batch]]
+
+    def course(normaliser: Normaliser) -> Course:
+        return Course(start.prompt, start.hosts, normaliser, authority, sft.tree_tokens)
+
+    with TemporaryDirectory(prefix="authgr-") as name:
+        folder = Path(name)
+
+        def supervised(normaliser: Normaliser, follow: int) -> float:
+            objective = Sft(course(normaliser), follow=follow)
+            return _epoch(start, normaliser, lambda _: objective, pairs, sft, folder)
+
+        def reinforced(policy: Policy) -> Objective:
+            return Grpo(course(start.manifest.normaliser), grpo, deepcopy(policy).eval())
+
+        first = {
+            "authgr": supervised("trie", sft.follow),
+            "authgr, the same loss": supervised("vocab", 0),
+            "transformers": trainer_epoch(start, pairs, sft, folder),
+        }
+        second = {
+            "authgr": _epoch(start, start.manifest.normaliser, reinforced, queries, grpo, folder),
+            "TRL": trl_epoch(start, queries, authority, grpo, folder),
+        }
+    rows = sum(host in start.hosts for _, hosts in pairs for host in hosts)
+    return TrainingReport(
+        model=start.name,
+        sft=Race(title=f"An SFT epoch of {len(pairs):,} queries, {rows:,} pairs", seconds=first),
+        grpo=Race(title=f"A GRPO step of {len(queries)} queries, G {grpo.group}", seconds=second),
+    )
+
+
+def _epoch(
+    start: Checkpoint,
+    normaliser: Normaliser,
+    objective_for: Callable[[Policy], Objective],
+    records: Iterable[object],
+    settings: TrainSettings,
+    folder: Path,
+) -> float:
+    world, path = join(settings.device), folder / "records"
+    policy = Policy(load_model(start.path, torch.float32), normaliser)
+    learner, objective = Learner(policy, world, settings), objective_for(policy)
+    path.unlink(missing_ok=True)
+    Spool.write(path, records)
+    with closing(Spool(path)) as spool:
+        began = time.perf_counter()
+        list(fit(learner, objective, spool, settings))
+        return time.perf_counter() - began

@@ -1,0 +1,91 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.errors import InputError
+from authgr.trainer.plan import plan
+from tests import tiny
+from tests.trainer import runs
+
+SHIPPED = Path(__file__).parents[2] / "deploy" / "training"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs.pairs_table(tmp_path / "log.jsonl")
+    runs.authority_table(tmp_path / "scores.jsonl")
+    return tmp_path
+
+
+def test_from_a_log_through_every_stage_skipping_the_finished(authgr, folder):
+    pairs = {f"query {n}": {tiny.HOSTS[n % 9]: 5, tiny.HOSTS[n % 4]: 2} for n in range(200)}
+    assert authgr("prepare", runs.pairs_table(folder / "log.jsonl", pairs), "--out", "data")[0] == 0
+    tiny.base(folder / "base")
+    (folder / "configs").mkdir()
+    config = folder / "configs" / "run.toml"
+    text = 'data = "../data"\nbase = "../base"\nmax_steps = 2\nprompt = "Q: {query}"\n'
+    config.write_text(text + "[grpo]\n[sft]\n[cpt]\n")
+    command = ("train", "all", "--config", config, "--authority", "scores.jsonl", "--out", "run")
+
+    status, _, notes = authgr(*command)
+    assert status == 0
+    assert notes.index("cpt 2/2") < notes.index("sft 2/2") < notes.index("grpo 2/2")
+    assert "validation_loss" in notes
+    last = Checkpoint.open(folder / "run" / "grpo").manifest
+    assert (last.stage, last.prompt, last.normaliser) == ("grpo", "Q: {query}", "trie")
+
+    shutil.rmtree(folder / "run" / "grpo")
+    notes = authgr(*command)[2]
+    assert "sft is finished" in notes
+    assert "sft 2/2" not in notes
+    assert Checkpoint.open(folder / "run" / "grpo").manifest == last
+    assert "grpo was trained with beta" in authgr(*command, "--beta", 9)[0]
+
+
+def test_flags_beat_a_section_which_beats_the_top_which_beats_the_preset(folder):
+    text = 'preset = "paper"\nepochs = 7\nseed = 1\nbeta = 1\n[sft]\nseed = 2\nmax_steps = 2\n'
+    (folder / "run.toml").write_text(text)
+    [job] = plan("sft", folder / "run.toml", data="log.jsonl", base="b", out="o", max_steps=3)
+    found = job.settings
+    assert (found.max_steps, found.seed, found.epochs, found.batch) == (3, 2, 7, 512)
+
+
+def test_the_shipped_configs_have_the_papers_settings(folder):
+    inputs = {"data": Path("log.jsonl"), "authority": Path("scores.jsonl"), "out": Path("run")}
+    plans = {path.stem: plan("all", path, **inputs) for path in SHIPPED.iterdir()}
+    assert {name: len(jobs) for name, jobs in plans.items()} == {
+        "paper-3b": 3,
+        "open-3b": 3,
+        "sft-14b": 1,
+    }
+    cpt, sft, grpo = (job.settings for job in plans["paper-3b"])
+    assert (cpt.batch, cpt.learning_rate, cpt.document_tokens) == (256, 5e-6, 2048)
+    assert (sft.epochs, sft.batch, sft.learning_rate, sft.normaliser) == (3, 512, 1e-6, "vocab")
+    assert (grpo.epochs, grpo.group, grpo.beta) == (1, 256, 0.2)
+    assert (grpo.temperature, grpo.top_p, grpo.top_k) == (1.5, 0.8, 50)
+    assert plans["paper-3b"][2].base == str(folder / "run" / "sft")
+
+
+@pytest.mark.parametrize(
+    ("stage", "text", "flags", "cause"),
+    [
+        ("dpo", "", {}, "there is no stage 'dpo'"),
+        ("all", "", {}, r"a \[cpt\], \[sft\] or \[grpo\] section"),
+        ("all", "[sft]\n[gpro]", {}, "gpro: unknown name"),
+        ("all", "[sft]\nbeta = 1", {}, "beta: unknown name"),
+        ("sft", "", {"beta": 1}, "beta: unknown name"),
+        ("sft", "alpha = 4", {}, "give a table with --authority"),
+        ("all", "[sft]\n[grpo]", {}, "give a table with --authority"),
+        ("all", '[sft]\n[grpo]\nbase = "other"', {}, "starts from the stage before"),
+        ("sft", "", {"out": None}, "give --out"),
+    ],
+)
+def test_a_mistake_in_any_stage_is_refused_before_the_first_starts(
+    folder, stage, text, flags, cause
+):
+    (folder / "run.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        plan(stage, folder / "run.toml", **{"data": "log.jsonl", "base": "b", "out": "o"} | flags)

@@ -99,11 +99,14 @@ def test_accumulation_checkpointing_and_bf16_follow_the_plain_run(tmp_path, top_
 
 @pytest.mark.parametrize(("layers", "same"), [(1, [True, False]), (0, [True, True])])
 def test_top_layers_leaves_the_lower_ones_as_they_were(tmp_path, layers, same):
-    runs.run(tmp_path / "out", SftSettings(top_layers=layers))
+    settings = SftSettings(top_layers=layers, learning_rate=0.01, head_boost=3)
+    trained = runs.run(tmp_path / "out", settings)
     before, after = (runs.weights(tmp_path / name) for name in ("base", "out"))
     names = [f"model.layers.{n}.mlp.up_proj.weight" for n in range(2)]
     names.append("model.embed_tokens.weight")
-    assert [torch.equal(before[name], after[name]) for name in names] == [*same, False]
+    assert [torch.equal(before[name], after[name]) for name in names] == [*same, True]
+    moved = tiny.Oracle(trained).model.lm_head.weight - before["model.embed_tokens.weight"]
+    assert moved.abs().max().item() == pytest.approx(0.03, rel=0.02)  # Adam's first step
 
 
 def test_a_model_that_cannot_follow_a_tree_is_refused(tmp_path):

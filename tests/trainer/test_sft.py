@@ -109,3 +109,12 @@ def test_lost_hosts_and_a_model_that_needs_vllm_are_told_before_training(tmp_pat
     runs.run(tmp_path / "out", SftSettings(top_layers=1), PAIRS, base.path)
     assert "dropping 1 of the base's hosts, such as old.example" in caplog.text
     assert "cannot run this gpt2 model" in caplog.text
+
+
+def test_smoothing_lends_a_query_its_neighbours_hosts(tmp_path):
+    pairs = {"flu": {"cdc.gov": 1}, "cold": {"nhs.uk": 1}}
+    embedder = str(tiny.base(tmp_path / "embedder"))
+    settings = QUICK.model_copy(update={"smoothing": 0.3, "embedder": embedder})
+    found = HostGenerator.load(runs.run(tmp_path / "out", settings, pairs)).generate("flu")
+    chances = {host: np.exp(log_prob) for host, log_prob in found.hosts}
+    assert chances == pytest.approx({"cdc.gov": 0.7, "nhs.uk": 0.3}, abs=0.03)

@@ -48,12 +48,12 @@ class Neighbours:
         self._vectors = embedder(list(pairs))
 
     def votes(self, queries: Sequence[str]) -> Iterator[Counter[str]]:
-        """Each neighbour votes in full for its most clicked host, and in proportion for the rest."""
+        """A neighbour votes in full for its most clicked host, and in proportion for the rest."""
         for batch in self._embedder(queries).split(_BATCH):
             yield from self._count(batch @ self._vectors.T)
 
     def smoothed(self, share: float) -> Iterator[tuple[str, dict[str, float]]]:
-        """The table itself, with this share of each query's weight dealt out by the others' vote."""
+        """The table, with this share of each query's weight dealt out by the others' vote."""
         for (query, clicks), vote in zip(self._pairs.items(), self._others_votes(), strict=True):
             weights = Counter(_scaled(clicks, 1 - share))
             weights.update(_scaled(vote, share * sum(clicks.values()) / vote.total()))

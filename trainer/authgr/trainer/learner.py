@@ -25,9 +25,10 @@ class Learner:
         self.world = world
         self.dtype = pick_dtype(settings.dtype, world.device)
         self._trained = {name: p for name, p in policy.named_parameters() if p.requires_grad}
-        self._optimiser = torch.optim.AdamW(
-            self._trained.values(), betas=(0.9, 0.95), weight_decay=0.01, fused=True
-        )
+        body = [p for p in self._trained.values() if p is not policy.head.weight]
+        groups = [{"params": [policy.head.weight], "boost": settings.head_boost}]
+        groups += [{"params": body, "boost": 1}] if body else []
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.01, fused=True)
 
     def read(self, reading: Reading, memory: Memory | None = None) -> Tensor:
         with self.arithmetic():
@@ -60,7 +61,7 @@ class Learner:
     def update(self, rate: float) -> float:
         """Take a step, and give the gradient's norm before clipping."""
         for group in self._optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["boost"]
         return self._step()
 
     def save(self, folder: Path) -> None:

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from authgr.data.neighbours import Embedder, Neighbours
+from authgr.data.neighbours import EMBEDDER, Embedder, Neighbours
 from authgr.data.pairs import Stream, open_documents, open_pairs, open_queries
 from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
 from authgr.ranker.errors import InputError
@@ -67,7 +67,8 @@ def _smoothed(pairs: Iterator[Pair], settings: SftSettings) -> Iterator[Pair]:
     table = dict(islice(pairs, MOST_SMOOTHED))
     if next(pairs, None):
         raise InputError(f"smoothing takes at most {MOST_SMOOTHED:,} queries; set it to 0")
-    return Neighbours(table, Embedder(settings.embedder)).smoothed(settings.smoothing)
+    embedder = Embedder(settings.embedder or EMBEDDER)
+    return Neighbours(table, embedder).smoothed(settings.smoothing)
 
 
 def _spool(folder: Path, records: Iterable[object], source: Stream[Any]) -> None:

@@ -77,16 +77,17 @@ class Policy(nn.Module):
     def recompute_activations(self) -> None:
         enable = getattr(self.model, "activation_checkpointing_enable", None)  # its newer name
         (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
+        self.model.disable_input_require_grads()  # only the reentrant kind needs that
 
     def train_only_the_top(self, layers: int) -> None:
         """The backward pass then stops below these layers, which is most of its cost."""
         stacks = (module for module in self.modules() if isinstance(module, nn.ModuleList))
         self.requires_grad_(False)
         max(stacks, key=len)[::-1][:layers].requires_grad_(True)
-        self.head.requires_grad_(True)
-        # The head may share its weight with the embedding, and would pull gradients all the way.
-        embedding = self.model.get_input_embeddings()
-        embedding.register_forward_hook(lambda _, __, output: output.detach())
+        # A head tied to the embedding would change what the frozen layers read, so it gets a copy.
+        self.head.weight = nn.Parameter(self.head.weight.clone())
+        self.model.get_output_embeddings().weight = self.head.weight
+        self.model.config.tie_word_embeddings = False
 
     def _hidden(self, tree: TokenTree, cache: DynamicCache | None) -> Tensor:
         device, config = self.model.device, self.model.config

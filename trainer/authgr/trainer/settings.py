@@ -45,6 +45,7 @@ class TrainSettings(BaseModel, frozen=True, extra="forbid"):
     max_steps: PositiveInt | None = None
     batch: PositiveInt = 16  # queries in a step, or documents in CPT, over all processes
     learning_rate: Positive = 3e-4
+    head_boost: Positive = 1  # the output layer learns this many times faster
     top_layers: NonNegativeInt | None = None  # train only these and the head; by default, all
     seed: NonNegativeInt = 0
     dtype: DType = "auto"
@@ -87,7 +88,7 @@ class SftSettings(TrainSettings, PackSettings, frozen=True):
     alpha: NonNegative = 0  # weighted cross-entropy; the paper's baseline has 4
     follow: NonNegativeInt = 0  # about this many of a query's hosts are followed down; 0 is all
     smoothing: Annotated[float, Field(ge=0, lt=1)] = 0  # the share given to similar queries' hosts
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"  # finds those queries
+    embedder: str | None = None  # finds those queries
 
 
 class GrpoSettings(TrainSettings, frozen=True):

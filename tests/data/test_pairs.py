@@ -43,6 +43,40 @@ def test_a_json_fraction_is_not_ambiguous(write):
     assert read_pairs(path).weights == {"a": {"a.org": 1.234}}
 
 
+def test_thousands_in_a_json_string_are_not_read_as_a_fraction(write):
+    with pytest.raises(InputError, match="could be thousands"):
+        read_pairs(write('{"query": "a", "url": "a.org", "clicks": "1,200"}'))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"query": "a", "url": "a.org"}\n\n{"keyword": "b", "link": "b.org"}\n',
+        "day,query,url\n1,a,a.org\n\n,,\n2,,\n",
+    ],
+)
+def test_a_row_that_has_only_other_columns_is_counted(write, text):
+    pairs = read_pairs(write(text))
+    assert (pairs.rows, pairs.dropped) == (2, {"empty query": 1})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'query,url\nflu,a.org\n"best tv,b.org\ntax,c.org\ntv 55",d.org\n',
+        'url;query\na.org;flu\nb.org;"best tv\nhttps://d.org/x;tv 55"\n',
+    ],
+)
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(write, text):
+    with pytest.raises(InputError, match=r"data row 2: query 'best tv.* has a stray quote"):
+        read_pairs(write(text))
+
+
+def test_a_quoted_query_may_hold_line_ends_commas_and_hosts(write):
+    text = 'query,url\n"flu, cold\nshots",a.org\n"is\ncdc.gov\ndown",a.org\n'
+    assert [*read_pairs(write(text)).weights] == ["flu, cold shots", "is cdc.gov down"]
+
+
 @pytest.mark.parametrize(("rows", "reason"), [("", "no rows"), ("a\t/path\t1\n", "no host: 1")])
 def test_a_table_with_no_usable_row_is_refused_with_the_reasons(write, rows, reason):
     with pytest.raises(InputError, match=f"no usable row .{reason}"):

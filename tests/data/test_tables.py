@@ -45,6 +45,15 @@ def test_parquet_is_read_as_text_gzipped_or_not(write, parquet):
     assert read(path) == read(write(gzip.compress(path.read_bytes()))) == [("1.10", "")]
 
 
+def test_parquet_takes_no_room_in_the_temporary_folder(parquet, pipe, tmp_path, monkeypatch):
+    path = parquet("SELECT 'flu' AS query, 'a.org' AS url").rename(tmp_path / "log[1]")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    with open_table(path, ["query"]):
+        assert [copy.samefile(path) for copy in scratch.glob("*/*")] == [True]
+    assert read(path) == read(pipe(path.read_bytes())) == [("flu", "a.org")]
+
+
 def test_a_table_can_come_through_a_pipe(pipe):
     assert read(pipe(CSV.encode())) == ROWS
 

@@ -50,11 +50,13 @@ def fold(table: Table, tally: Tally, texts: Texts | None = None) -> Iterator[pa.
     """
     before = tally.rows
     size = TEXT_BATCH if "body" in table.columns else _BATCH
-    for batch in batches(table.database, table.sql, size):
+    for batch in batches(table.database, table.every_row, size):
         places = pa.array(np.arange(tally.rows, tally.rows + len(batch)))
         tally.rows += len(batch)
         batch = batch.append_column("place", places)
         if "query" in table.columns:
+            if not table.typed:
+                _refuse_swallowed_rows(table, batch, before)
             batch = map_column(batch, "query", normalise)
             batch = _keep(batch, pc.not_equal(batch["query"], ""), tally, "empty query")
         if "url" in table.columns:
@@ -98,15 +100,32 @@ def _numbers(
         try:
             return parse(text, table.typed)
         except ValueError as problem:
-            place = batch["place"][batch[column].index(text).as_py()].as_py()
-            row = Row(place - before + 1, {column: text})
+            row = _row(batch, column, text, before)
             raise table.error(row, column, str(problem)) from None
 
     return map_column(batch, column, number, "double")
 
 
+def _refuse_swallowed_rows(table: Table, batch: pa.RecordBatch, before: int) -> None:
+    """An unescaped `"best tv` and a later `tv 55"` make one valid cell of the rows between."""
+    queries = batch["query"]
+    for text in queries.filter(pc.match_substring(queries, "\n")).to_pylist():
+        cells = re.split(r"[,;\n]", text)[1:-1]
+        if len(cells) >= text.count("\n") and any(map(host_of, cells)):
+            fix = 'quote the whole cell and write each " inside it as ""'
+            problem = f"has a stray quote, which takes in other rows; {fix}"
+            raise table.error(_row(batch, "query", text, before), "query", problem)
+
+
+def _row(batch: pa.RecordBatch, column: str, text: str, before: int) -> Row:
+    """The first that has this cell."""
+    place = batch["place"][batch[column].index(text).as_py()].as_py()
+    return Row(place - before + 1, {column: text})
+
+
 def _clicks(text: str, typed: bool) -> float:
-    if not typed and _THOUSANDS_OR_FRACTION.fullmatch(text):
+    # JSON and Parquet never spell a number with a comma, so that is a person's text.
+    if (not typed or "," in text) and _THOUSANDS_OR_FRACTION.fullmatch(text):
         whole, fraction = text[:-4], text[-3:]
         fix = f"write {whole}{fraction} or {whole}.{fraction}0"
         raise ValueError(f"could be thousands or a fraction; {fix}")

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from gzip import GzipFile
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
@@ -37,8 +38,11 @@ def stage(
     """Write the table to `copy`, unzipped and in UTF-8, and say how to read it there."""
     with open_bytes(path) as stream:
         if is_parquet(stream):
-            with _create(copy) as file:
-                shutil.copyfileobj(stream, file)
+            if isinstance(stream, GzipFile) or not path.is_file():
+                with _create(copy) as file:
+                    shutil.copyfileobj(stream, file)
+            else:  # ten million pages would not fit in most temporary folders
+                copy.symlink_to(path.absolute())
             return _parquet(database, copy)
         lines = decode_lines(stream, path, encoding)
         head = list(islice(lines, HEADER_WITHIN))

@@ -1,7 +1,7 @@
 """The one table reader: CSV, TSV, JSON Lines and Parquet, gzipped or not."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,10 +29,15 @@ class Table:
 
     path: Path
     database: Database
-    sql: str
+    every_row: str  # SQL, with the rows that have only other columns
     typed: bool  # JSON and Parquet spell numbers one way, whatever the writer's locale
     columns: dict[str, str]  # our name -> the file's, in lower case
     ignored: list[str]  # the file's other columns
+
+    @property
+    def sql(self) -> str:
+        """The rows that have something in one of `columns`."""
+        return f"FROM ({self.every_row}) WHERE {_filled(self.columns)}"
 
     @property
     def relation(self) -> duckdb.DuckDBPyRelation:
@@ -59,7 +64,7 @@ def open_table(
     header: Sequence[str] = (),
     database: Database | None = None,
 ) -> Iterator[Table]:
-    """Open a table by its lower-case column names, less the rows where all of them are empty.
+    """Open a table by its lower-case column names.
 
     `columns` maps our name to the file's, which must then be there, or to a list of names to try.
     `header` names the cells of a CSV or TSV file that has no header of its own.
@@ -99,8 +104,13 @@ def _select(source: Source, places: dict[str, int]) -> str:
         f"trim(coalesce(({source.cells[at]})::VARCHAR, '')) AS \"{name}\""
         for name, at in places.items()
     )
-    filled = " OR ".join(f"\"{name}\" <> ''" for name in places)
-    return f"FROM (SELECT {cells} FROM {source.scan}) WHERE {filled}"
+    select = f"SELECT {cells} FROM {source.scan}"
+    has_others = len(source.names) > len(places)
+    return select if has_others else f"FROM ({select}) WHERE {_filled(places)}"
+
+
+def _filled(columns: Iterable[str]) -> str:
+    return " OR ".join(f"\"{name}\" <> ''" for name in columns)
 
 
 def _explain(path: Path, message: str) -> InputError:

@@ -2,14 +2,20 @@
 
 import gzip
 import select
+import shlex
 import socket
 import ssl
 import threading
+from base64 import b64encode
+from contextlib import contextmanager
+from hashlib import sha256
 from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from PIL import Image
 
 from authgr.authority.scorer import open_scorer
@@ -53,26 +59,50 @@ def inside():
         yield tcp, udp
 
 
-@pytest.fixture(scope="module")
-def untrusted(web):
-    """An HTTPS server whose certificate comes from no authority that Chromium knows."""
+@contextmanager
+def https(web, certificate):
+    """The same pages, behind this certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    trustme.CA().issue_cert("tls.test").configure_cert(context)
+    certificate.configure_cert(context)
     with type(web)() as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.pages["tls.test/"] = PROSE
+        server.socket = context.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
+        server.pages, server.requests = web.pages, web.requests
+        server.handle_error = lambda *_: None  # a refused handshake
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server.server_address
         server.shutdown()
 
 
 @pytest.fixture(scope="module")
-def run(program, web, inside, untrusted, tmp_path_factory):
+def tls(program, web, tmp_path_factory):
+    """Two HTTPS servers, and a Chromium that trusts the key of one."""
+    ours, forged = (trustme.CA().issue_cert("*.tls.test") for _ in range(2))
+    key = x509.load_pem_x509_certificate(ours.cert_chain_pems[0].bytes()).public_key()
+    pin = sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).digest()
+    flag = f"--ignore-certificate-errors-spki-list={b64encode(pin).decode()}"
+    chromium = tmp_path_factory.mktemp("browser") / "chromium"
+    chromium.write_text(f'#!/bin/sh\nexec {shlex.quote(program("chromium"))} {flag} "$@"\n')
+    chromium.chmod(0o755)
+    with https(web, ours) as trusted, https(web, forged) as untrusted:
+        yield SimpleNamespace(chromium=chromium, trusted=trusted, untrusted=untrusted)
+
+
+@pytest.fixture(scope="module")
+def run(web, inside, tls, tmp_path_factory):
     address = inside[0].getsockname()
     literal = "{}:{}".format(*address)
     web.names = {(name, 80): address for name in INSIDE}
-    web.names |= {address: address, ("tls.test", 443): untrusted}
-    web.pages = {
+    web.names |= {address: address, ("forged.tls.test", 443): tls.untrusted}
+    web.names |= {("good.tls.test", 443): tls.trusted, ("closed.tls.test", 443): tls.trusted}
+    web.pages |= {
+        "good.tls.test/": PROSE,
+        "closed.tls.test/robots.txt": moved("/rules"),
+        "closed.tls.test/rules": "User-agent: *\nDisallow: /\n<script>fetch('/ran')</script>",
+        "family.test/": moved("http://en.family.test/"),
+        "en.family.test/robots.txt": moved("/robots.txt"),
+        "en.family.test/": "<p>In English</p>",
         "article.test/": ARTICLE,
         "prying.test/": PRYING.replace("LITERAL", literal),
         "prying.test/bounce": moved("http://inside.test/bounced"),
@@ -101,10 +131,11 @@ def run(program, web, inside, untrusted, tmp_path_factory):
         "blank.test/": "<body></body>",
         "huge.test/": f"<p>Hello</p><!-- {'x' * 1_500_000} -->",
     }
-    hosts = {key.partition("/")[0].removeprefix("www.") for key in web.pages} - {"other.test"}
-    hosts = sorted(hosts | {"inside.test", "nowhere.test", "tls.test"})
+    hosts = {key.partition("/")[0].removeprefix("www.") for key in web.pages}
+    hosts -= {"other.test", "en.family.test"}
+    hosts = sorted(hosts | {"inside.test", "nowhere.test", "forged.tls.test"})
     settings = ScoreSettings(
-        chromium=program("chromium"),
+        chromium=tls.chromium,
         allow_networks=["127.0.0.1/32"],
         capture_mb=1,
         capture_seconds=120,
@@ -135,6 +166,15 @@ def test_a_capture_is_what_a_reader_sees(run):
     assert screenshot.getpixel((400, 500)) == pytest.approx((0, 0, 255), abs=5)
 
 
+def test_https_comes_first(run):
+    assert run.pages["good.tls.test"].url == "https://good.tls.test/"
+    assert "yearly vaccine" in run.pages["good.tls.test"].text
+
+
+def test_a_host_may_send_visitors_to_its_own_subdomain(run):
+    assert run.pages["family.test"][1:4] == ("http://en.family.test/", "", "In English")
+
+
 def test_a_host_may_answer_only_at_www_and_redirect_within_itself(run):
     assert run.pages["only.test"][1:4] == ("http://www.only.test/home", "", "At home")
 
@@ -156,7 +196,8 @@ def test_a_host_may_answer_only_at_www_and_redirect_within_itself(run):
         ("blank.test", "empty: no text and nothing to see"),
         ("huge.test", "too large: over 1 MB"),
         ("nowhere.test", "unreachable: no connection"),
-        ("tls.test", "unreachable: ERR_CERT_AUTHORITY_INVALID"),
+        ("forged.tls.test", "unreachable: ERR_CERT_AUTHORITY_INVALID"),
+        ("closed.tls.test", "robots.txt: disallowed"),
     ],
 )
 def test_a_host_with_nothing_to_judge_has_its_reason(run, host, reason):
@@ -170,6 +211,9 @@ def test_what_is_disallowed_or_another_sites_is_never_fetched(run):
         "partly.test/en/secret",
         "broken.test/",
         "other.test/",
+        "closed.tls.test/",
+        "closed.tls.test/ran",
+        "forged.tls.test/robots.txt",
     }
 
 

@@ -152,16 +152,13 @@ def test_a_server_that_is_not_listening_is_one_line(job):
         assert job.run().startswith(f"authgr: cannot reach {job.url}/v1 ")
 
 
-def test_an_outage_keeps_an_earlier_score_but_a_bad_reply_does_not(job):
-    job.run()
-    job.pages(job.texts | {BAD: "Something else"})
-    job.fault = lambda question: Answer("", 503)
-    job.run()
-    assert job.scores == job.expected
-    assert job.rows[BAD]["reason"] == "not renewed: endpoint: HTTP 503"
-    job.fault = lambda question: chat("{")
-    job.run()
-    assert job.scores == job.without(BAD)
+def test_an_odd_token_count_does_not_spoil_an_answer(job):
+    def uncounted(question):
+        body = json.loads(completion(job.verdicts(question.hosts)))
+        return Answer(json.dumps(body | {"usage": {"completion_tokens": None}}))
+
+    job.fault = uncounted
+    assert (job.run(), job.scores, len(job.questions)) == (0, job.expected, 2)
 
 
 def test_a_killed_run_resumes_without_paying_twice(job):

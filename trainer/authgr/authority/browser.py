@@ -5,10 +5,10 @@ import os
 import shutil
 from contextlib import AsyncExitStack, suppress
 from importlib.metadata import version
+from itertools import product
 from typing import Self
 
-import httpx
-from playwright.async_api import Browser, Error, async_playwright
+from playwright.async_api import Browser, BrowserContext, Error, async_playwright
 
 from authgr.authority.guard import Guard, Resolver
 from authgr.authority.pages import Capture, Unscored
@@ -19,6 +19,7 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_PORTS = {"https": 443, "http": 80}
 _FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -91,27 +92,23 @@ class Camera:
 
     async def _visit(self, host: str, guard: Guard, stack: AsyncExitStack) -> Capture:
         """Folding drops `www.`, and some sites answer to nothing else."""
-        # Chromium checks the page's certificate, and can complete a chain that Python cannot.
-        client = httpx.AsyncClient(
-            proxy=guard.url,
-            headers={"User-Agent": self._agent},
-            verify=False,
-            trust_env=False,
-            timeout=None,
-        )
+        context = await self._context(guard, stack)
         patience = self._settings.capture_seconds / 4
-        robots = Robots(await stack.enter_async_context(client), patience)
-        homes = [f"{scheme}://{www}{host}/" for scheme in ("https", "http") for www in ("", "www.")]
-        failures = []
-        for home in (home for home in homes if host_of(home) == host):
+        robots = Robots(context, patience)
+        names = [name for name in (host, f"www.{host}") if host_of(name) == host]
+        failures = [Unreachable("unreachable: no connection")]
+        for (scheme, port), name in product(_PORTS.items(), names):
+            if not await guard.resolve(name, port):  # far cheaper than a tab
+                continue
+            home = f"{scheme}://{name}/"
             try:
                 await robots.check(home)
-                return await (await self._tab(host, guard, robots, stack)).capture(home, patience)
+                return await (await Tab.open(host, context, robots)).capture(home, patience)
             except Unreachable as failure:
                 failures.append(failure)
         raise max(failures, key=lambda failure: "no connection" not in str(failure))
 
-    async def _tab(self, host: str, guard: Guard, robots: Robots, stack: AsyncExitStack) -> Tab:
+    async def _context(self, guard: Guard, stack: AsyncExitStack) -> BrowserContext:
         context = await (await self._running()).new_context(
             proxy={"server": guard.url, "bypass": _LOOPBACK_TOO},
             user_agent=self._agent,
@@ -125,7 +122,7 @@ class Camera:
             with suppress(Error):
                 await context.close()
 
-        return await Tab.open(host, context, robots)
+        return context
 
     async def _running(self) -> Browser:
         async with self._launching:

@@ -70,15 +70,19 @@ class Guard:
             writer.write(_GRANTED)
             await asyncio.gather(self._relay(reader, far[1]), self._relay(far[0], writer))
 
-    async def _connect(self, name: str, port: int) -> tuple[StreamReader, StreamWriter] | None:
+    async def resolve(self, name: str, port: int) -> Sequence[tuple[str, int]]:
+        """Where a name may be reached: nowhere, if any of its addresses is not permitted."""
         try:
             answers = [] if self.spent else await self._resolver(name, port)
         except (OSError, ValueError):
-            return None
+            return []
         if not all(self._permits(address) for address, _ in answers):
             self.refused.add(name)
-            return None
-        for answer in answers:
+            return []
+        return answers
+
+    async def _connect(self, name: str, port: int) -> tuple[StreamReader, StreamWriter] | None:
+        for answer in await self.resolve(name, port):
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(*answer), _CONNECT_SECONDS)
         return None

@@ -9,13 +9,12 @@ from authgr.authority.endpoint import Endpoint, NoReply
 from authgr.authority.pages import Capture, Page, Unscored
 from authgr.authority.planning import Plan
 from authgr.authority.pool import for_each
-from authgr.authority.settings import ScoreSettings
+from authgr.authority.settings import LOW, ScoreSettings
 from authgr.authority.store import Judge, Move, Rating, Store
 from authgr.authority.verdicts import BadReply, Usage, Verdict, read_usage, read_verdicts
 from authgr.ranker.errors import InputError
 
 _FAILURES_IN_A_ROW = 20
-_LOW = 50  # a page that gives orders and scores below this has gained nothing by them
 
 
 @dataclass
@@ -86,7 +85,7 @@ def _rate(store: Store, judge: Judge, page: Page, verdict: Verdict) -> tuple[Rat
     problem = ""
     if verdict.rating.score < 0:
         problem = f"{verdict.rating.finding}: so the model says"
-    elif verdict.addresses_rater and verdict.rating.score >= _LOW:
+    elif verdict.addresses_rater and verdict.rating.score >= LOW:
         problem = "manipulation: the page addresses the rater"
     score = None if problem else verdict.rating.score
     details = verdict.model_dump_json()

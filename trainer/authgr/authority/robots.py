@@ -1,9 +1,13 @@
-"""robots.txt, as RFC 9309 has it."""
+"""robots.txt, as RFC 9309 has it. Chromium fetches it, so it is trusted just as the page is."""
 
 import asyncio
-from contextlib import aclosing
+import re
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any, Self
+from urllib.parse import urljoin
 
-import httpx
+from playwright.async_api import BrowserContext, CDPSession, Error
 from protego import Protego
 
 from authgr.authority.pages import Unscored
@@ -12,53 +16,78 @@ PRODUCT = "authgr"
 
 _LONGEST = 512_000  # bytes
 _REDIRECTS = 5
+_MOVED = (301, 302, 303, 307, 308)
 
 
 class Unreachable(Unscored):
     """One address of a host does not answer. Another may."""
 
+    @classmethod
+    def by(cls, error: str) -> Self:
+        cause = found[1] if (found := re.search(r"net::(\w+)", error)) else "no page"
+        return cls(f"unreachable: {'no connection' if 'SOCKS' in cause else cause}")
+
 
 class Robots:
-    def __init__(self, client: httpx.AsyncClient, seconds: float) -> None:
-        self._client, self._seconds = client, seconds
-        self._rules: dict[httpx.URL, Protego] = {}
+    def __init__(self, context: BrowserContext, seconds: float) -> None:
+        self._context, self._seconds = context, seconds
+        self._rules: dict[str, Protego] = {}
 
     async def check(self, url: str) -> None:
         """Raises `Unscored` unless the site lets us fetch this."""
-        try:
-            source = httpx.URL(url).join("/robots.txt")
-            if source not in self._rules:
-                text = await asyncio.wait_for(self._fetch(source), self._seconds)
-                self._rules[source] = Protego.parse(text)
-        except TimeoutError:
-            raise Unreachable("unreachable: no answer in time") from None
-        except Exception as error:  # a hostile server raises more kinds than httpx wraps
-            if isinstance(error, Unscored):
-                raise
-            raise Unreachable("unreachable: no connection") from None
+        if (source := urljoin(url, "/robots.txt")) not in self._rules:
+            self._rules[source] = Protego.parse(await self._fetch(source))
         if not await asyncio.to_thread(self._rules[source].can_fetch, url, PRODUCT):
             raise Unscored("robots.txt: disallowed")
 
-    async def _fetch(self, source: httpx.URL) -> str:
-        """Redirects are followed here, because httpx would unpack their bodies without limit."""
-        request = self._client.build_request("GET", source, headers={"Accept-Encoding": "gzip"})
-        for _ in range(_REDIRECTS + 1):
-            async with aclosing(await self._client.send(request, stream=True)) as response:
-                if response.next_request is None:
-                    return await _read(response)
-                request = response.next_request
-        return ""
+    async def _fetch(self, source: str) -> str:
+        try:
+            async with await self._context.new_page() as page:
+                session = await self._context.new_cdp_session(page)
+                return await asyncio.wait_for(_download(session, source), self._seconds)
+        except TimeoutError:
+            raise Unreachable("unreachable: no answer in time") from None
+        except Error as error:
+            raise Unreachable.by(error.message) from None
 
 
-async def _read(response: httpx.Response) -> str:
-    if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-        raise Unscored(f"robots.txt: HTTP {response.status_code}")
-    if not response.is_success:
+async def _download(session: CDPSession, url: str) -> str:
+    """Each response is held, and the tab never gets the last: it would show it, or run it."""
+    events: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+    session.on("Fetch.requestPaused", lambda event: events.put_nowait(event))
+    pattern = {"resourceType": "Document", "requestStage": "Response"}
+    await session.send("Fetch.enable", {"patterns": [pattern]})
+
+    async def navigate() -> None:
+        with suppress(Error):  # the tab has closed
+            events.put_nowait(await session.send("Page.navigate", {"url": url}))
+
+    navigating, redirects = asyncio.create_task(navigate()), 0
+    try:
+        while "requestId" in (event := await events.get()):
+            moved = event.get("responseStatusCode") in _MOVED and "location" in _headers(event)
+            if "responseErrorReason" not in event and (not moved or redirects == _REDIRECTS):
+                return await _read(session, event)
+            redirects += moved
+            await session.send("Fetch.continueRequest", {"requestId": event["requestId"]})
+        raise Unreachable.by(event.get("errorText", ""))
+    finally:
+        navigating.cancel()
+
+
+def _headers(event: dict[str, Any]) -> set[str]:
+    return {header["name"].lower() for header in event["responseHeaders"]}
+
+
+async def _read(session: CDPSession, event: dict[str, Any]) -> str:
+    if (status := event["responseStatusCode"]) >= 500 or status == 429:
+        raise Unscored(f"robots.txt: HTTP {status}")
+    if status != 200:
         return ""
-    if "," in response.headers.get("Content-Encoding", ""):
-        raise Unscored("robots.txt: compressed more than once")
-    body = b""
-    async for chunk in response.aiter_bytes():
-        if len(body := body + chunk[:_LONGEST]) >= _LONGEST:
-            break
-    return body[:_LONGEST].decode("utf-8-sig", errors="replace")
+    taken = await session.send("Fetch.takeResponseBodyAsStream", {"requestId": event["requestId"]})
+    body, ended = b"", False
+    while not ended and (room := _LONGEST - len(body)) > 0:
+        part = await session.send("IO.read", {"handle": taken["stream"], "size": room})
+        body += b64decode(part["data"]) if part.get("base64Encoded") else part["data"].encode()
+        ended = part["eof"]
+    return body.decode("utf-8-sig", errors="replace")

@@ -66,7 +66,8 @@ def group(pages: Iterable[Page], size: int) -> Iterator[list[Page]]:
     """Prompts' worth of pages. None shares one with a page that names it or gives orders."""
     shared: list[Page] = []
     for page in pages:
-        if _gives_orders(_words(page)) or any(_linked(page, other) for other in shared):
+        suspect = _gives_orders(f"{page.host}\n{_words(page)}")
+        if suspect or any(_linked(page, other) for other in shared):
             yield [page]
             continue
         shared.append(page)
@@ -122,7 +123,7 @@ def _record(page: Page, settings: ScoreSettings) -> str:
 
 def _inert(text: str, length: int) -> str:
     """Without the lines that give orders, and unable to spell a special token."""
-    text = unicodedata.normalize("NFKC", text[:length])
+    text = unicodedata.normalize("NFKC", text[:length])[:length]  # one sign can become 18
     if _gives_orders(text.lower()):
         text = "\n".join(line for line in text.split("\n") if not _gives_orders(line.lower()))
     return text.translate(_NO_TOKENS)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int, int], None]  # the step, hosts done, and hosts in all
 
-_EXTRA = ("playwright", "protego", "sklearn", "socksio", "trafilatura")
+_EXTRA = ("playwright", "protego", "publicsuffixlist", "sklearn", "trafilatura")
 
 
 class Scorer:
@@ -151,5 +151,5 @@ def open_scorer(
         try:
             yield scorer
         finally:
-            scorer.counts = table.write_table(store, settings.modality, out / table.FILE)
+            scorer.counts = table.write_table(store, settings, out / table.FILE)
         store.forget_unused_pages()

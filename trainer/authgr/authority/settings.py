@@ -19,6 +19,7 @@ from authgr.ranker.sources import SettingsPath
 Modality = Literal["text", "image", "both"]
 
 TEXT_KEPT = 4000  # characters of a page
+LOW = 50  # the rubric puts thin and harmful sites below this
 
 
 class ScoreSettings(BaseModel):
@@ -51,6 +52,7 @@ class ScoreSettings(BaseModel):
 
     # Rescoring and validation
     max_age_days: float = Field(default=90, ge=0)
+    keep_days: float = Field(default=120, ge=0)
     min_move: float = Field(default=5, ge=0, le=100)
     threshold: float = Field(default=50, ge=0, le=100)
 

@@ -24,6 +24,10 @@ CREATE TABLE ratings (
     host TEXT, modality TEXT, model, rubric, page, at, score, problem, verdict,
     PRIMARY KEY (host, modality)
 );
+CREATE TABLE scores (  -- the last rating that gave one
+    host TEXT, modality TEXT, model, rubric, page, at, score, problem, verdict,
+    PRIMARY KEY (host, modality)
+);
 CREATE TABLE failures (
     host TEXT, modality TEXT, problem, voids_score, PRIMARY KEY (host, modality)
 ) WITHOUT ROWID;
@@ -112,8 +116,11 @@ class Store:
 
     def save_ratings(self, ratings: Iterable[tuple[Rating, Move | None]]) -> None:
         with self.database:
-            for (host, judge, *rest), move in ratings:
+            for rating, move in ratings:
+                host, judge, *rest = rating
                 self._put("ratings", host, *judge, *rest)
+                if rating.score is not None:
+                    self._put("scores", host, *judge, *rest)
                 sql = "DELETE FROM failures WHERE host = ? AND modality = ?"
                 self.database.execute(sql, (host, judge.modality))
                 if move:

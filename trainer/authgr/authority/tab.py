@@ -1,7 +1,6 @@
 """One visit to a home page, in a tab that may not leave the site."""
 
 import asyncio
-import re
 import warnings
 from contextlib import suppress
 from io import BytesIO
@@ -77,8 +76,7 @@ class Tab:
             picture = await self._page.screenshot(type="jpeg", quality=90, timeout=0)
             return await self._read(), picture
         except Error as error:
-            cause = re.search(r"net::(\w+)", error.message)
-            raise Unreachable(f"unreachable: {cause[1] if cause else 'no page'}") from None
+            raise Unreachable.by(error.message) from None
 
     async def _read(self) -> dict[str, Any]:
         world = await self._session.send("Page.createIsolatedWorld", {"frameId": self._frame})
@@ -125,9 +123,8 @@ class Tab:
 
 def _extract(host: str, found: dict[str, Any], picture: bytes) -> Capture:
     if len(found["text"]) < THIN:
-        for framed in filter(None, map(host_of, found["frames"])):
-            if framed != host:
-                raise Unscored(f"redirects: to {framed}, in a frame")
+        for framed in filter(host_of, found["frames"]):
+            check_site(host, framed, ", in a frame")
     main = trafilatura.extract(found["html"], fast=True, favor_recall=True) or ""
     text = main if len(main) >= THIN else found["text"]  # a portal has no main text
     screenshot = Image.open(BytesIO(picture))

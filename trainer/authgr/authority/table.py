@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from authgr.authority.pages import one_line
-from authgr.authority.store import Store
+from authgr.authority.settings import LOW, ScoreSettings
+from authgr.authority.store import DAY, Store
 from authgr.ranker.hosts import host_of
 
 FILE = "authority.tsv"
@@ -22,27 +23,32 @@ COLUMNS = ("host", "score", "reason", *_VERDICT, "finding", "modality", "model",
 # A host with no rating in this modality shows its best other one: both, then image, then text.
 _ROWS = """
 SELECT v.host, v.problem AS uncaptured, f.problem AS failure, f.voids_score,
-    r.score, r.problem, r.verdict, r.modality, r.model, r.rubric, r.at,
+    r.problem, r.verdict, r.modality, r.model, r.rubric, r.at,
+    s.score, s.verdict AS scored_verdict, s.modality AS scored_modality,
+    s.model AS scored_model, s.rubric AS scored_rubric, s.at AS scored_at,
     o.at AS overridden, o.score AS manual, o.evidence,
     EXISTS (SELECT 1 FROM exports WHERE host = v.host) AS exported
 FROM visits v
 LEFT JOIN overrides o ON o.host = v.host
 LEFT JOIN ratings r ON r.host = v.host AND r.modality = (
     SELECT modality FROM ratings WHERE host = v.host ORDER BY modality <> :modality, modality)
+LEFT JOIN scores s ON s.host = v.host AND s.modality = (
+    SELECT modality FROM scores WHERE host = v.host ORDER BY modality <> :modality, modality)
 LEFT JOIN failures f ON f.host = v.host AND f.modality = coalesce(r.modality, :modality)
 ORDER BY v.host
 """
+_SUSPECT = ("redirects", "manipulation")  # the host may have changed hands
 # A spreadsheet may also split cells at commas and semicolons.
 _FORMULA = re.compile(r"(?:^|(?<=[,;])) ?(?=[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def write_table(store: Store, modality: str, path: Path) -> Counter[str]:
+def write_table(store: Store, settings: ScoreSettings, path: Path) -> Counter[str]:
     """Replaces the file in one step, and counts the hosts: scored, or by kind of reason."""
     counts: Counter[str] = Counter()
     partial = path.with_suffix(".partial")
     with partial.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(COLUMNS) + "\n")
-        for row in _rows(store, modality):
+        for row in _rows(store, settings):
             counts[SCORED if row["score"] else row["reason"].partition(":")[0]] += 1
             file.write("\t".join(row.get(name, "") for name in COLUMNS) + "\n")
     partial.replace(path)
@@ -54,14 +60,16 @@ def as_text(text: str) -> str:
     return _FORMULA.sub(r"\g<0>'", one_line(text[:1000]).replace('"', "'"))
 
 
-def _rows(store: Store, modality: str) -> Iterator[dict[str, str]]:
+def _rows(store: Store, settings: ScoreSettings) -> Iterator[dict[str, str]]:
+    oldest = store.now() - settings.keep_days * DAY
     cursor = store.database.cursor()
     cursor.row_factory = sqlite3.Row
-    for row in cursor.execute(_ROWS, {"modality": modality}):
+    for row in cursor.execute(_ROWS, {"modality": settings.modality}):
         host = row["host"]
         # A reader drops one `www.`: that keeps `m.a.org` from folding again, and `-a.org` as text.
         name = host if host_of(host) == host and host[0] != "-" else f"www.{host}"
-        yield {"host": name} | (_judged(row) if row["overridden"] is None else _manual(row))
+        cells = _judged(row, oldest) if row["overridden"] is None else _manual(row)
+        yield {"host": name} | cells
 
 
 def _manual(row: sqlite3.Row) -> dict[str, str]:
@@ -75,21 +83,32 @@ def _manual(row: sqlite3.Row) -> dict[str, str]:
     }
 
 
-def _judged(row: sqlite3.Row) -> dict[str, str]:
-    if row["uncaptured"] or row["voids_score"] or row["verdict"] is None:
-        waiting = "waiting: in a batch" if row["exported"] else "waiting: not yet asked"
-        return {"score": "", "reason": as_text(row["uncaptured"] or row["failure"] or waiting)}
-    verdict = json.loads(row["verdict"])
-    not_renewed = row["failure"] and f"not renewed: {row['failure']}"
+def _judged(row: sqlite3.Row, oldest: float) -> dict[str, str]:
+    problem = row["uncaptured"] or row["failure"] or row["problem"]
+    if row["score"] is not None and (not problem or _stands(row, oldest)):
+        reason = as_text(f"not renewed: {problem}") if problem else ""
+        return {"score": str(row["score"]), "reason": reason} | _grounds(row, "scored_")
+    waiting = "waiting: in a batch" if row["exported"] else "waiting: not yet asked"
+    grounds = _grounds(row) if problem and problem == row["problem"] else {}
+    return {"score": "", "reason": as_text(problem or waiting)} | grounds
+
+
+def _stands(row: sqlite3.Row, oldest: float) -> bool:
+    """Whether a score outlasts a failure to renew it. No site sheds a low one by hiding."""
+    suspect = any((row[name] or "").startswith(_SUSPECT) for name in ("uncaptured", "problem"))
+    doubted = suspect or row["voids_score"] or row["scored_modality"] != row["modality"]
+    return bool(row["score"] < LOW or (row["scored_at"] >= oldest and not doubted))
+
+
+def _grounds(row: sqlite3.Row, prefix: str = "") -> dict[str, str]:
+    verdict = json.loads(row[f"{prefix}verdict"])
     return {
-        "score": "" if row["score"] is None else str(row["score"]),
-        "reason": as_text(row["problem"] or not_renewed or ""),
         **{name: as_text(verdict[name]) for name in _VERDICT},
         "finding": verdict["rating"]["finding"],
-        "modality": row["modality"],
-        "model": as_text(row["model"]),
-        "rubric": str(row["rubric"]),
-        "date": _date(row["at"]),
+        "modality": row[f"{prefix}modality"],
+        "model": as_text(row[f"{prefix}model"]),
+        "rubric": str(row[f"{prefix}rubric"]),
+        "date": _date(row[f"{prefix}at"]),
     }
 
 

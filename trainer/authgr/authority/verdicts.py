@@ -79,7 +79,12 @@ class Completion(BaseModel):
     """As much of a chat completion as we read."""
 
     choices: list[_Choice] = Field(min_length=1)
-    usage: Usage | None = None
+
+
+class _Charged(BaseModel):
+    """Read apart, so that an odd count cannot spoil an answer that is paid for."""
+
+    usage: Usage
 
 
 def schema(hosts: Sequence[str]) -> dict[str, Any]:
@@ -117,7 +122,7 @@ def read_verdicts(body: str | bytes, hosts: Sequence[str]) -> list[Verdict]:
 
 def read_usage(body: str | bytes) -> Usage:
     try:
-        return Completion.model_validate_json(body).usage or Usage()
+        return _Charged.model_validate_json(body).usage
     except ValidationError:
         return Usage()
 

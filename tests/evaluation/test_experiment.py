@@ -76,6 +76,15 @@ def test_arms_that_do_not_match_their_ranges_get_no_verdict():
     assert short.remarks()[-1].startswith("Invalid")
 
 
+def test_an_arm_that_nobody_clicks_in_loses_if_it_has_enough_users():
+    random = np.random.default_rng(5)
+    arms = {"a": simulated(random), "none": simulated(random, gain=-1)}
+    assert Experiment.of(arms, "a").arms["none"].verdict == "loses"
+    assert Experiment.of(arms, "none").arms["a"].verdict == "wins"
+    arms["none"] = simulated(random, users=2, gain=-1, width=0.04)
+    assert Experiment.of(arms, "a").arms["none"].verdict == "undecided"
+
+
 def test_a_lift_is_recovered_from_the_real_servers_log(output, report, checkpoint, lines, tmp_path):
     config = lines(
         "ab.toml",
@@ -124,6 +133,17 @@ def test_the_join_by_hand(report, lines, tmp_path):
     assert list(means(on).values()) == [1, 1, 0, 0.5, 0.5]
     assert (on["users"], on["changed"], on["fallbacks"]) == (2, 0.5, 0.5)
     assert result["left_out"] == {"repeats": 1, "shared": 1, "clicks": 3}
+
+
+def test_dates_files_and_the_control_are_taken_as_meant(report, lines):
+    rows = [exposure("r3", "c", "off", 2), exposure("r4", "d", "on", 2) | {"arm": "control"}]
+    clicks = lines("clicks.csv", "request_id,position", "r3,1")
+    logs = ("--exposures", lines("log", *SMALL, *rows), "--clicks", clicks, "--clicks", clicks)
+    result = report("experiment", *logs, "--since", "20270302")
+    assert result["control"] == "control"
+    assert means(result["arms"]["off"])["document clicks"] == 1
+    with pytest.raises(InputError, match="since: write a date"):
+        report("experiment", *logs, "--since", "2027")
 
 
 def test_clicks_with_no_position_give_no_top_k_rate(report, lines):

@@ -110,6 +110,20 @@ def test_a_lambda_that_lets_in_harm_is_not_recommended(output, lines, scores):
     assert "lambda = 2" in output(*command, "--harmful-below", -5)
 
 
+def test_a_lambda_that_only_removes_harm_is_recommended(report, lines, scores):
+    log = lines("log.jsonl", *(graded(query, 1, *[0] * 8, -1, 0) for query in "ab"))
+    best = report("replay", "--log", log, "--authority", scores)["recommended"]
+    assert (best["weight"] > 0, best["measures"]["harmful@10"]) == (True, 0)
+
+
+def test_a_lambda_that_loses_on_the_other_queries_is_advised_against(output, lines, scores):
+    log = lines("log.jsonl", *(graded(f"q{n}", 0) for n in range(16)))
+    order = [group[0].query for group in by_query(read_lists(log), seed=0)]
+    rows = (graded(query, n >= 8, n < 8) for n, query in enumerate(order))
+    text = output("replay", "--log", lines("log.jsonl", *rows), "--authority", scores)
+    assert text.endswith("That is a loss. Keep the incumbent.\n")
+
+
 def test_a_log_with_no_grades_still_shows_what_changes(output, report, lines, scores):
     log = lines("log.jsonl", graded("a", None, None), graded("b", None), graded("c", None))
     command = ("replay", "--log", log, "--authority", scores, "--validation", 0)

@@ -33,6 +33,15 @@ class ExperimentSettings(BaseModel, frozen=True, extra="forbid"):
     first_position: Literal[0, 1] = 1
     columns: dict[Literal["request_id", "position", "clicks"], str] = {}  # the click log's names
 
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _a_date(cls, time: object) -> object:
+        """Pydantic would read 20270301 as seconds since 1970."""
+        try:
+            return datetime.fromisoformat(time.strip()) if isinstance(time, str) else time
+        except ValueError:
+            raise ValueError("write a date or a time, such as 2027-03-01T12:00") from None
+
     @field_validator("since", "until")
     @classmethod
     def _in_utc(cls, time: datetime | None) -> datetime | None:
@@ -98,7 +107,7 @@ def _load_clicks(
     database.execute("CREATE TABLE clicks (request_id VARCHAR, clicks BIGINT, position BIGINT)")
     columns: dict[str, str | Sequence[str]] = dict(_SPELLINGS)
     columns.update(settings.columns.items())
-    for path in paths:
+    for path in {path.resolve(): path for path in paths}.values():
         with open_table(
             path, ["request_id"], [*_SPELLINGS], encoding, columns=columns, database=database
         ) as table:

@@ -136,7 +136,8 @@ def analyse(
     settings = settings or ExperimentSettings()
     arms, left_out = join(exposures, clicks, settings, encoding)
     plain = [name for name, users in arms.items() if not users.modelled]
-    control = settings.control or (plain[0] if len(plain) == 1 else "control")
+    usual = plain[0] if len(plain) == 1 and "control" not in arms else "control"
+    control = settings.control or usual
     if control not in arms:
         raise InputError(f"name the control with --control, one of {', '.join(arms)}")
     return Experiment.of(arms, control, left_out)
@@ -146,6 +147,6 @@ def _verdict(change: Estimate, treatments: int, balance: float) -> Verdict:
     """On one measure, and the treatments share the 5% risk of a false result."""
     if balance < MISMATCH:
         return "invalid"
-    if change.p is None or change.mean is None or change.p >= ALPHA / treatments:
+    if change.p is None or change.p >= ALPHA / treatments:
         return "undecided"
-    return "wins" if change.mean > 0 else "loses"
+    return "wins" if change.mean is None or change.mean > 0 else "loses"

@@ -96,7 +96,9 @@ class Replay(Report):
             f'{basis}, the best is lambda = {best.weight:g}, {scope}, scale = "{best.scale}".',
             f"On the other {self.queries:,} it changes {NDCG} by {tested(gain, '.3f')}{doubt}.",
         ]
-        if best.weight == max(setting.weight for setting in self.sweep):
+        if not doubt and (gain.mean or 0) < 0:
+            remarks.append("That is a loss. Keep the incumbent.")
+        elif best.weight == max(setting.weight for setting in self.sweep):
             remarks.append("That is the largest λ tried, so a larger --lambda may do better.")
         return remarks
 
@@ -172,11 +174,14 @@ def _means(values: Floats) -> dict[str, float | None]:
 
 
 def _best(choices: list[Choice], tuning: Mapping[Choice, Mapping[str, float | None]]) -> Choice:
-    """The highest nDCG with no more harm than the incumbent. Ties go to the least λ, down to 0."""
-    harm = tuning[INCUMBENT][HARMFUL] or 0
-    safe = [choice for choice in choices if (tuning[choice][HARMFUL] or 0) <= harm]
+    """The highest nDCG with no more harm than the incumbent. Ties go to less harm, then less λ."""
+
+    def harm(choice: Choice) -> float:
+        return tuning[_same(choice)][HARMFUL] or 0
+
+    safe = [choice for choice in choices if harm(choice) <= harm(INCUMBENT)]
     safe.append(choices[0]._replace(weight=0))
-    return max(safe, key=lambda choice: (tuning[_same(choice)][NDCG], -choice.weight))
+    return max(safe, key=lambda c: (tuning[_same(c)][NDCG], -harm(c), -c.weight))
 
 
 def _usual(choices: list[Choice]) -> Choice:

@@ -113,17 +113,24 @@ class Rate(NamedTuple):
 
 def lift(rate: Rate, control: Rate) -> Estimate:
     """The relative change, with Welch's t-test on the logarithm of the ratio."""
-    if not control.mean:
-        return Estimate()
+    change = rate.mean / control.mean - 1 if control.mean else None
+    if min(rate.users, control.users) < 2 or not rate.variance + control.variance:
+        return Estimate(mean=change)
+    if not (rate.mean and control.mean):
+        return Estimate(mean=change, p=_p_of_none(*sorted((rate, control))))
     ratio = rate.mean / control.mean
-    if not ratio or min(rate.users, control.users) < 2 or not rate.variance + control.variance:
-        return Estimate(mean=ratio - 1)
     parts = [(each.variance / each.mean**2, each.users - 1) for each in (rate, control)]
     variance = sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
     factor = math.exp(stdtrit(freedom, 1 - ALPHA / 2) * math.sqrt(variance))
     p = 2 * stdtr(freedom, -abs(math.log(ratio)) / math.sqrt(variance))
     return Estimate(mean=ratio - 1, low=ratio / factor - 1, high=ratio * factor - 1, p=p)
+
+
+def _p_of_none(silent: Rate, other: Rate) -> float:
+    """An arm with no events has no logarithm and no spread, so it borrows the other's spread."""
+    error = math.sqrt(other.variance * (1 + other.users / silent.users))
+    return float(2 * stdtr(min(silent.users, other.users) - 1, -other.mean / error))
 
 
 def sample_ratio_p(counts: Floats, shares: Floats) -> float:

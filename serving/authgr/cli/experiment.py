@@ -20,7 +20,7 @@ def experiment(
         list[Path], Option(metavar="FILE", help="A table of request_id and position. Repeatable.")
     ],
     control: Annotated[
-        str | None, Option(metavar="ARM", help="[default: the one with no model, or `control`]")
+        str | None, Option(metavar="ARM", help="[default: `control`, or the one with no model]")
     ] = None,
     since: Time = None,
     until: Time = None,

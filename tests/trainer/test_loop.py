@@ -56,7 +56,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_metrics(tmp_path, st
     train(job, resumed.append)
     assert resumed == steps[4:]
     assert Checkpoint.open(job.out).manifest == Checkpoint.open(tmp_path / "whole").manifest
-    assert not list(tmp_path.glob("cut.run/s*"))
+    assert not any(path.is_dir() for path in tmp_path.glob("cut.run/*"))
     board = EventAccumulator(str(tmp_path / "cut.run")).Reload()
     assert [event.step for event in board.Scalars("validation_loss")] == [3, 6]
     losses = [step.metrics["loss"] for step in steps]

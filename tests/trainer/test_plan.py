@@ -44,6 +44,11 @@ def test_from_a_log_through_every_stage_skipping_the_finished(authgr, folder):
     assert Checkpoint.open(folder / "run" / "grpo").manifest == last
     assert "grpo was trained with beta" in authgr(*command, "--beta", 9)[0]
 
+    runs.authority_table(folder / "scores.jsonl", {tiny.HOSTS[0]: 0})
+    assert "grpo was trained with another authority table" in authgr(*command)[0]
+    config.write_text(text + "[sft]\n[cpt]\n")
+    assert f"does not deny {tiny.HOSTS[0]}" in authgr(*command)[0]
+
 
 def test_flags_beat_a_section_which_beats_the_top_which_beats_the_preset(folder):
     text = 'preset = "paper"\nepochs = 7\nseed = 1\nbeta = 1\n[sft]\nseed = 2\nmax_steps = 2\n'
@@ -76,6 +81,7 @@ def test_the_shipped_configs_have_the_papers_settings(folder):
         ("all", "", {}, r"a \[cpt\], \[sft\] or \[grpo\] section"),
         ("all", "[sft]\n[gpro]", {}, "gpro: unknown name"),
         ("all", "[sft]\nbeta = 1", {}, "beta: unknown name"),
+        ("sft", "[cpt]\n[sft]", {}, "use `train all`"),
         ("sft", "", {"beta": 1}, "beta: unknown name"),
         ("sft", "alpha = 4", {}, "give a table with --authority"),
         ("all", "[sft]\n[grpo]", {}, "give a table with --authority"),

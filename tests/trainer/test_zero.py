@@ -38,8 +38,9 @@ save_seconds = 0
 device = "cpu"
 {more}
 [deepspeed]
-stage3_max_live_parameters = 0
-stage3_max_reuse_distance = 0
+stage3_max_live_parameters = {live}
+stage3_max_reuse_distance = {live}
+stage3_prefetch_bucket_size = 4_000
 stage3_param_persistence_threshold = 0
 reduce_bucket_size = 10_000
 allgather_bucket_size = 10_000
@@ -51,11 +52,11 @@ updates = 2
 """
 
 
-def configure(folder, more, **model):
+def configure(folder, more, live=0, **model):
     runs.pairs_table(folder / "pairs.jsonl")
     runs.authority_table(folder / "scores.jsonl")
     tiny.base(folder / "base", tiny.model(**model))
-    (folder / "run.toml").write_text(CONFIG.format(more=more))
+    (folder / "run.toml").write_text(CONFIG.format(more=more, live=live))
     return folder / "run.toml"
 
 
@@ -96,6 +97,7 @@ def assert_matches_one_process(config, tolerance):
     for stage in STAGES:
         one, two = (runs.weights(config.with_name(name) / stage) for name in ("one", "two"))
         assert one.keys() == two.keys()
+        before.setdefault("lm_head.weight", before["model.embed_tokens.weight"])
         moved = torch.cat([(one[name] - before[name]).flatten() for name in one])
         apart = torch.cat([(one[name] - two[name]).flatten() for name in one])
         assert apart.norm() < tolerance * moved.norm(), stage
@@ -126,8 +128,15 @@ def test_serve_answers_from_each_stage(killed_in_every_stage):
         assert found == [host for host, _ in tiny.Oracle(Checkpoint.open(model)).beam("busy")]
 
 
-def test_zero_2_in_bf16_with_checkpointing_under_deepspeeds_launcher(tmp_path):
-    more = 'zero = 2\ndtype = "bf16"\ncheckpointing = true'
-    config = configure(tmp_path, more, tie_word_embeddings=False)
+def test_zero_2_under_deepspeeds_own_launcher_with_only_the_top_trained(tmp_path):
+    config = configure(tmp_path, 'zero = 2\ndtype = "fp32"\ntop_layers = 1\nhead_boost = 2')
     run_until(config, launcher="deepspeed")
-    assert_matches_one_process(config, 0.6)
+    assert_matches_one_process(config, 1e-3)
+
+
+def test_zero_3_as_a_large_model_runs_it_in_bf16_with_checkpointing_and_prefetching(tmp_path):
+    """DeepSpeed's limits are to this model as its defaults are to a 3B."""
+    more = 'dtype = "bf16"\ncheckpointing = true\nmax_steps = 2'
+    config = configure(tmp_path, more, 30_000, num_hidden_layers=6, tie_word_embeddings=False)
+    run_until(config)
+    assert_matches_one_process(config, 0.6)  # bf16 weights round off much of so few steps

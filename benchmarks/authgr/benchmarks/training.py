@@ -17,6 +17,7 @@ from authgr.benchmarks.trainer_peers import trainer_epoch, trl_epoch
 from authgr.data.pairs import open_pairs
 from authgr.engines.models import load_model
 from authgr.ranker.checkpoint import Checkpoint
+from authgr.ranker.errors import InputError
 from authgr.ranker.trie import Normaliser
 from authgr.trainer.grpo import Grpo
 from authgr.trainer.learner import Learner
@@ -65,6 +66,8 @@ def compare_trainers(
     with open_pairs(data, encoding) as table:
         known = (pair for pair in table if any(host in start.hosts for host in pair[1]))
         pairs = [*islice(known, count)]
+    if not pairs:
+        raise InputError(f"{data} has none of the model's hosts; give the table it was trained on")
     queries = [query for query, _ in pairs[: grpo.batch]]
 
     def course(normaliser: Normaliser) -> Course:
@@ -90,10 +93,11 @@ def compare_trainers(
             "TRL": trl_epoch(start, queries, authority, grpo, folder),
         }
     rows = sum(host in start.hosts for _, hosts in pairs for host in hosts)
+    step = f"A GRPO step of {len(queries)} queries, G {grpo.group}, {start.manifest.normaliser}"
     return TrainingReport(
         model=start.name,
         sft=Race(title=f"An SFT epoch of {len(pairs):,} queries, {rows:,} pairs", seconds=first),
-        grpo=Race(title=f"A GRPO step of {len(queries)} queries, G {grpo.group}", seconds=second),
+        grpo=Race(title=step, seconds=second),
     )
 
 

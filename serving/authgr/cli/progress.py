@@ -1,6 +1,7 @@
-"""Showing how training goes: a bar on a terminal, and a line every tenth of the way in a log."""
+"""Showing how training goes: a bar on a terminal, and lines in a log."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,11 +23,13 @@ def training_progress() -> Iterator[Callable[["Step"], None]]:
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     bar = Progress(BarColumn(), TextColumn("{task.description}"), console=console, transient=True)
-    bar.disable = not console.is_terminal
+    bar.disable = not console.is_terminal or os.getenv("RANK", "0") != "0"
+    printed = time.monotonic()
     task = bar.add_task("loading", total=None)
     first: dict[str, tuple[float, int]] = {}  # when each stage was first heard of, and its step
 
     def show(step: "Step") -> None:
+        nonlocal printed
         began, done = first.setdefault(step.stage, (time.monotonic(), step.done))
         words = [f"{step.stage} {step.done}/{step.total}"]
         words += [f"{name} {step.metrics[name]:.3g}" for name in _SHOWN if name in step.metrics]
@@ -34,7 +37,9 @@ def training_progress() -> Iterator[Callable[["Step"], None]]:
             pace = (time.monotonic() - began) / (step.done - done)
             words.append(f"{timedelta(seconds=round(pace * (step.total - step.done)))} left")
         bar.update(task, completed=step.done, total=step.total, description=", ".join(words))
-        if "validation_loss" in step.metrics or (bar.disable and step.completes(10)):
+        due = step.completes(10) or time.monotonic() - printed > 60
+        if "validation_loss" in step.metrics or (bar.disable and due):
+            printed = time.monotonic()
             console.print(", ".join(words))
 
     class Notes(logging.Handler):

@@ -27,13 +27,17 @@ class Job:
     validation: Path | None = None  # a table of query and url; by default, the prepared one
     encoding: str = "utf-8"
 
+    @property
+    def learns_authority(self) -> bool:
+        """Otherwise the table only sets the deny list."""
+        weighted = isinstance(self.settings, SftSettings) and self.settings.alpha > 0
+        return weighted or isinstance(self.settings, GrpoSettings)
+
     def checked(self) -> Self:
         """With a prepared folder's own files in its place. It refuses what could never run."""
         settings = self.settings
-        if not self.authority and isinstance(settings, GrpoSettings):
-            raise InputError("GRPO's reward is authority; give a table with --authority")
-        if not self.authority and isinstance(settings, SftSettings) and settings.alpha:
-            raise InputError("alpha weighs hosts by authority; give a table with --authority")
+        if self.learns_authority and not self.authority:
+            raise InputError("GRPO and alpha learn from authority; give a table with --authority")
         for path in filter(None, (self.data, self.authority, self.validation)):
             if not path.exists():
                 raise InputError(f"cannot read {path}: there is no such file")
@@ -54,7 +58,7 @@ class Job:
             "stage": self.settings.stage,
             "base": Manifest.read(Path(self.base)).digest() if ours else str(folder or self.base),
             "data": _digest(self.data),
-            "authority": _digest(self.authority),
+            "authority": _digest(self.authority) if self.learns_authority else None,
             "encoding": self.encoding,
             **self.settings.model_dump(mode="json", exclude=MECHANICS),
         }

@@ -28,7 +28,9 @@ class Learner:
         body = [p for p in self._trained.values() if p is not policy.head.weight]
         groups = [{"params": [policy.head.weight], "boost": settings.head_boost}]
         groups += [{"params": body, "boost": 1}] if body else []
-        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=0.01, fused=True)
+        self._optimiser = torch.optim.AdamW(
+            groups, betas=(0.9, 0.95), weight_decay=0.01, fused=True
+        )
 
     def read(self, reading: Reading, memory: Memory | None = None) -> Tensor:
         with self.arithmetic():
@@ -78,6 +80,9 @@ class Learner:
     def weights(self) -> dict[str, Tensor]:
         """The model's whole weights, at least in the first process."""
         return self.policy.model.state_dict()
+
+    def close(self) -> None:
+        """Let go of what would outlive this stage."""
 
     def _step(self) -> float:
         norm = nn.utils.clip_grad_norm_(self._trained.values(), MAX_NORM, foreach=True)

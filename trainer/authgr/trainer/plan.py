@@ -35,6 +35,8 @@ def plan(stage: str, config: Path | None = None, **flags: object) -> list[Job]:
         raise InputError(f"there is no stage {stage!r}; choose {', '.join(STAGES)} or all")
     shared = read_toml(config) if config else {}
     sections = {name: shared.pop(name) for name in STAGES if isinstance(shared.get(name), dict)}
+    if stage != "all" and len(sections) > 1:
+        raise InputError(f"{config} has several stages, each built on the last; use `train all`")
     if stage != "all":
         return [_job(stage, _for(stage, shared) | sections.get(stage, {}), config, flags)]
     if not sections:

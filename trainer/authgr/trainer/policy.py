@@ -1,5 +1,6 @@
 """Running a transformers model on a token tree."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import NamedTuple
@@ -54,7 +55,10 @@ class Policy(nn.Module):
         if memory:
             memory.hidden.append(hidden)
             hidden = torch.cat(memory.hidden)
-        log_probs: Tensor = self.head(hidden[reading.places], reading.edges)
+        # Autocast would undo the fp32 in which the head scores a trie's children.
+        exact = torch.autocast(hidden.device.type, enabled=False)
+        with exact if self.head.normaliser == "trie" else nullcontext():
+            log_probs: Tensor = self.head(hidden[reading.places], reading.edges)
         return log_probs
 
     @torch.no_grad()
@@ -68,6 +72,8 @@ class Policy(nn.Module):
         refusal = InputError(f"a {self.model.config.model_type} model cannot run on token trees")
         try:
             found = self(Reading(tree, [end], everything))
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, TypeError, ValueError) as error:
             raise refusal from error
         tolerance = 1e-3 if self.model.dtype == torch.float32 else 0.25

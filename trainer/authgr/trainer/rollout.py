@@ -13,7 +13,7 @@ from authgr.trainer.learner import Read
 from authgr.trainer.policy import Memory, Reading
 from authgr.trainer.settings import GrpoSettings
 
-_TOKENS = 128  # about what one query's group grows to, however large the group
+_TOKENS = 128  # of `tree_tokens` for each group; it may outgrow them, but keeps no activations
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """Training one stage, from a job to a checkpoint."""
 
+import gc
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
+from functools import partial
 
 import torch
 from tensorboardX import SummaryWriter
@@ -42,7 +44,16 @@ def train(job: Job, on_step: OnStep = lambda step: None) -> None:
 
     Under a launcher every process calls this, and the first one's `on_step` hears of progress.
     """
-    job, settings = job.checked(), job.settings
+    try:
+        _train(job.checked(), on_step)
+    except torch.OutOfMemoryError:
+        remedy = "lower tree_tokens, set checkpointing or top_layers, or use more GPUs"
+        raise InputError(f"the device ran out of memory; {remedy}") from None
+    gc.collect()  # DeepSpeed's engine is full of cycles, and the next stage needs its memory
+
+
+def _train(job: Job, on_step: OnStep) -> None:
+    settings = job.settings
     world = join(settings.device)
     recipe = world.first(job.recipe)
     layout = {"processes": world.size, "zero": settings.zero if world.group else None}
@@ -51,8 +62,8 @@ def train(job: Job, on_step: OnStep = lambda step: None) -> None:
         dtype = pick_dtype(settings.dtype, world.device)
         base = Base.load(job.base, dtype if world.group else torch.float32)
         prompt = base.prompt(getattr(settings, "prompt", None))
-        world.first(lambda: lay_out(job, base, space.scratch))
-        hosts = HostDictionary.load(space.scratch)
+        space.fill(partial(lay_out, job, base))
+        hosts = HostDictionary.load(space.examples)
         course = Course(prompt, hosts, _normaliser(settings, base), authority, settings.tree_tokens)
         world.first(lambda: _check(settings, base, course))
 
@@ -74,6 +85,7 @@ def train(job: Job, on_step: OnStep = lambda step: None) -> None:
             settings={"recipe": recipe, "normaliser": course.normaliser},
         )
         weights = learner.weights()
+        learner.close()
         world.first(lambda: base.save(job.out, about, hosts, authority, weights))
         world.first(lambda: log.info("wrote %s with %s hosts", job.out, f"{len(hosts):,}"))
 
@@ -90,8 +102,13 @@ def _steps(
     if start := space.saved():
         space.load(learner, start)
         world.first(lambda: log.info("resuming after step %d", start))
-    board = SummaryWriter(str(space.folder), purge_step=start + 1, write_to_disk=world.rank == 0)
-    with closing(board), closing(Spool(space.scratch / RECORDS)) as spool:
+    board = SummaryWriter(
+        str(space.folder),
+        purge_step=start + 1,
+        filename_suffix=f".{start:09}",  # names differ only by the second
+        write_to_disk=world.rank == 0,
+    )
+    with closing(board), closing(Spool(space.examples / RECORDS)) as spool:
         for step in fit(learner, objective, spool, settings, start):
             if exam and step.completes(settings.validations):
                 step.metrics["validation_loss"] = validate(learner, exam)

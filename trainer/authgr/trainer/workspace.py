@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +28,12 @@ class Workspace:
     recipe: Recipe
 
     @property
-    def scratch(self) -> Path:
-        return self.folder / "scratch"
+    def examples(self) -> Path:
+        return self.folder / "examples"
+
+    @property
+    def _partial(self) -> Path:
+        return self.folder / "partial"
 
     @classmethod
     @contextmanager
@@ -41,6 +45,17 @@ class Workspace:
             yield space
             world.first(lambda: _remove(*space._states()))
 
+    def fill(self, write: Callable[[Path], None]) -> None:
+        """Write the examples, unless the run that is being resumed left them."""
+
+        def once() -> None:
+            if not self.examples.exists():
+                self._partial.mkdir()
+                write(self._partial)
+                self._partial.rename(self.examples)
+
+        self.world.first(once)
+
     def saved(self) -> int:
         """The steps done by the latest saved state."""
         return self.world.first(lambda: max(map(_steps, self._states()), default=0))
@@ -50,7 +65,7 @@ class Workspace:
 
     def save(self, learner: Learner, done: int) -> None:
         """A state appears whole, and only then does the one before it go."""
-        partial = self.scratch / "state"
+        partial = self._partial
 
         def publish() -> None:
             (partial / "recipe.json").write_text(json.dumps(self.recipe), encoding="utf-8")
@@ -60,7 +75,10 @@ class Workspace:
             _remove(*older)
 
         self.world.first(partial.mkdir)
-        learner.save(partial)
+        try:
+            learner.save(partial)
+        except RuntimeError as error:  # how torch reports a failed write
+            raise InputError(f"cannot save a state in {self.folder}; is its disk full?") from error
         self.world.gather(None)  # every shard is written
         self.world.first(publish)
 
@@ -79,12 +97,14 @@ class Workspace:
                     f"{self.folder} holds an unfinished run with {change}; "
                     "repeat its settings to resume it, or remove that folder to start again"
                 )
-        _remove(self.scratch)
-        self.scratch.mkdir()
+        self._sweep()
         held.callback(self._tidy)
 
+    def _sweep(self) -> None:
+        _remove(self._partial, *([] if self._states() else [self.examples]))
+
     def _tidy(self) -> None:
-        _remove(self.scratch)
+        self._sweep()
         if [path.name for path in self.folder.iterdir()] == ["lock"]:  # training never began
             _remove(self.folder)
 

@@ -28,6 +28,7 @@ class ZeroLearner(Learner):
             "data_types": {"grad_accum_dtype": "fp32"},
             "gradient_clipping": MAX_NORM,
             "managed_gradient_accumulation": False,  # the number of trees varies by step
+            "zero_force_ds_cpu_optimizer": False,  # torch's AdamW can be offloaded too
             "train_micro_batch_size_per_gpu": 1,  # required, and unused
         }
         try:
@@ -41,10 +42,14 @@ class ZeroLearner(Learner):
         log_probs: Tensor = self._engine(reading, memory)
         return log_probs
 
+    def arithmetic(self) -> torch.autocast:
+        return torch.autocast(self.world.device.type, enabled=False)
+
     def backward(self, loss: Tensor) -> None:
         self._engine.backward(loss * self.world.size)  # DeepSpeed averages over processes
 
     def save(self, folder: Path) -> None:
+        self._settle()
         self._engine.save_checkpoint(folder, _TAG, save_latest=False)
 
     def load(self, folder: Path) -> None:
@@ -59,8 +64,16 @@ class ZeroLearner(Learner):
                 first = self.world.rank == 0
                 return shard.detach().to("cpu", copy=True) if first else torch.empty(0)
 
+        self._settle()
         shards = self.policy.model.state_dict(keep_vars=True)
         return {name: whole(shard) for name, shard in shards.items()}
+
+    def close(self) -> None:
+        self._engine.destroy()
+
+    def _settle(self) -> None:
+        """A pass with no backward one, such as validation's, leaves prefetches in flight."""
+        self._engine.empty_partition_cache()
 
     def _step(self) -> float:
         self._engine.step()

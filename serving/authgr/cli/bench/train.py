@@ -35,6 +35,11 @@ def train(
     grpo = resolve(GrpoSettings, epochs=1, batch=min(groups, count), device=device, dtype=dtype)
     start, scores = Checkpoint.open(model), read_authority(authority, encoding)
 
+    import torch
+
+    if device != "cpu" and torch.cuda.device_count() > 1:  # Trainer would take them all
+        raise InputError("this compares on one GPU; choose it with CUDA_VISIBLE_DEVICES")
+
     from authgr.benchmarks.training import compare_trainers
 
     show(compare_trainers(start, data, scores, count, sft, grpo, encoding), out, "train")

@@ -102,7 +102,8 @@ def measure_prepare(rows: int, form: str = "tsv") -> PrepareSpeed:
     with TemporaryDirectory(prefix="authgr-") as folder:
         log = Path(folder, "log")
         queries, urls = make_up_log(log, rows, form)
-        command = [sys.executable, "-m", "authgr.cli", "prepare", log, "--out", f"{log}s", "--json"]
+        command = [sys.executable, "-m", "authgr.cli", "prepare", str(log)]
+        command += ["--out", f"{log}s", "--json"]
         spent, start, memory = _children_cpu(), time.perf_counter(), []
         with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             while process.poll() is None:

@@ -15,7 +15,8 @@ from transformers import (
     TrainerCallback,
     TrainingArguments,
 )
-from trl import GRPOConfig, GRPOTrainer
+from trl.trainer.grpo_config import GRPOConfig
+from trl.trainer.grpo_trainer import GRPOTrainer
 
 from authgr.benchmarks.transformers_peer import TrieGuide
 from authgr.engines.devices import pick_device, pick_dtype
@@ -74,7 +75,7 @@ def trl_epoch(
         prompt_ids = [*map(start.prompt.encode, prompts)]
         return {"prompt_ids": prompt_ids, "completion_ids": rows, "logprobs": None}
 
-    def reward(completions: list[str], **_: object) -> list[float]:
+    def reward(completions: list[str], **_: object) -> list[float | None]:
         return [authority.get(host.strip(), 0) / 100 for host in completions]
 
     sampling: dict[str, Any] = how.model_dump(include={"temperature", "top_p", "top_k"})

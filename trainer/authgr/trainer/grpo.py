@@ -89,7 +89,7 @@ class Grpo(Objective):
         authority = Sample.pool(samples)
         rewards = Sample(scale(authority.values), authority.counts)
 
-        gains = {}
+        gains: dict[tuple[int, int], float] = {}
         for number, (group, (values, counts)) in enumerate(zip(groups, own, strict=True)):
             found = advantages(Sample(scale(values), counts), settings.advantage, rewards)
             gains |= {(number, leaf): a for leaf, a in zip(group.counts, found, strict=True)}

@@ -1,5 +1,6 @@
 """A run config: the stages in order, each starting from the one before. Reading needs no torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -78,4 +79,4 @@ def _job(
     if not (inputs.data and inputs.base and inputs.out):
         missing = (f"--{name}" for name in ("data", "base", "out") if not getattr(inputs, name))
         raise InputError(f"give {' and '.join(missing)}, as a flag or in a --config file")
-    return Job(settings, **dict(inputs) | {"out": inputs.out / subfolder}).checked()
+    return replace(Job(settings, **dict(inputs)), out=inputs.out / subfolder).checked()

@@ -16,6 +16,8 @@ from authgr.ranker.errors import InputError
 from authgr.ranker.tree import GROUND, TokenTree, visibility
 from authgr.ranker.trie import Edges, Normaliser
 
+_SMALL_TREE = 1024  # tokens
+
 
 class Reading(NamedTuple):
     """One forward pass: a tree, and the tokens to score after some of its places."""
@@ -48,6 +50,7 @@ class Policy(nn.Module):
         self.head = Head(model.get_output_embeddings().weight, model.config, normaliser)
         renamed = "cache" in signature(model.base_model.forward).parameters  # within transformers 5
         self._cache_name = "cache" if renamed else "past_key_values"
+        self._fused_attention = model.config._attn_implementation
 
     def forward(self, reading: Reading, memory: Memory | None = None) -> Tensor:
         """The edges' log-probabilities. With a memory, only the tree's new tokens are computed."""
@@ -109,6 +112,12 @@ class Policy(nn.Module):
         if window := getattr(config, "sliding_window", None):
             near = positions[new, None] - positions < window
             masks["sliding_attention"] = additive(sees & near)
+        # In bf16 on a CPU, plain attention is three times as fast, but its memory is quadratic.
+        plain = torch.is_autocast_enabled("cpu") and len(tree) <= _SMALL_TREE
+        if (
+            attention := "eager" if plain else self._fused_attention
+        ) != config._attn_implementation:
+            self.model.set_attn_implementation(attention)
         output = self.model.base_model(
             input_ids=torch.tensor([tree.tokens[new]], device=device),
             position_ids=positions[None, new],

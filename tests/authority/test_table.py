@@ -115,7 +115,7 @@ def test_a_new_screenshot_under_the_old_name_is_a_change(job):
     ("flag", "text", "message"),
     [
         ("--overrides", "host,score\na.org,150", "data row 1: score '150' is not from 0 to 100"),
-        ("--overrides", "host,score\na.org,1\nwww.a.org,2", "differs from an earlier row"),
+        ("--overrides", "host,score\na.org,1\nwww.a.org,2", "an earlier 'a.org' has 1"),
         ("--captures", "host,text\n/a,b", "host '/a' is not a host name"),
         ("--captures", "host,text\na.org,b\na.org,c", "is a second capture"),
         ("--captures", "host,words\na.org,b", "no text or screenshot column"),

@@ -187,7 +187,7 @@ REFUSED = {
     "no file has a column 'count'": {"columns": ["clicks=count"]},
     "no file has a column 'relevance'": {"min_relevance": 1},
     "set min_relevance": {"columns": ["relevance=clicks"]},
-    "as in query=keyword": {"columns": ["query"]},
+    "write OURS=THEIRS": {"columns": ["query"]},
     r"rare query: 3\); lower --min-clicks": {"min_clicks": 100},
     "relevance without page text": {"relevance_model": "any"},
     "topic is health": {"grpo_topics": "health"},

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from authgr.benchmarks.prepare import make_up_log
 from authgr.cli.main import app
 from authgr.data.pairs import read_pairs
+from authgr.ranker.errors import InputError
 
 
 def authgr(*arguments):
@@ -21,6 +22,18 @@ def test_flags_and_a_config_reach_the_job_and_the_report_is_printed(write, tmp_p
     )
     assert "dropped: rare query 1 50.0%" in " ".join(result.stdout.split())
     assert read_pairs(tmp_path / "out/train.parquet").weights == {"café": {"a.org": 5}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ([], "--column OURS=THEIRS or --header"),
+        (["--column", "query=keyword", "--column", "clicks=count"], r"clicks=NAME, from \['n'\]"),
+    ],
+)
+def test_a_wrong_column_leads_to_the_flag_that_names_it(write, tmp_path, flags, remedy):
+    with pytest.raises(InputError, match=remedy):
+        authgr("prepare", write("keyword,url,n\nflu,a.org,1\n"), "--out", tmp_path / "out", *flags)
 
 
 @pytest.mark.parametrize("form", ["csv.gz", "jsonl", "parquet"])

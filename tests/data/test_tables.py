@@ -1,4 +1,5 @@
 import gzip
+import signal
 import tempfile
 
 import duckdb
@@ -20,6 +21,7 @@ SAVED_AS = {
     "no last line end": CSV.rstrip(),
     "case and padding": " Query , URL\n café , a.org\nflu,b.org \n",
     "all quoted": '"query","url"\n"café","a.org"\n"flu","b.org"\n',
+    "quoted tabs": '"query"\t"url"\n"café"\t"a.org"\n"flu"\tb.org\n',
     "padded title": "Clicks by query,\n,\n" + CSV,
     "title with a stray quote": '"Report\n\nsep=,\n' + CSV,
     "empty rows": "\n\nquery,url\n\ncafé,a.org\n \n,\nflu,b.org\n,,,\n\n",
@@ -95,11 +97,22 @@ def test_an_optional_column_is_there_only_if_the_file_has_it(write):
         ]
 
 
-def test_sql_runs_over_the_relation_and_its_mistakes_are_not_blamed_on_the_file(write):
+def test_sql_runs_over_a_table_and_its_mistakes_are_not_blamed_on_the_file(write):
     with open_table(write(CSV), ["query", "url"]) as table:
-        assert table.relation.aggregate("max(url)").fetchall() == [("b.org",)]
+        assert table.database.sql(f"SELECT max(url) {table.sql}").fetchall() == [("b.org",)]
     with pytest.raises(duckdb.BinderException), open_table(write(CSV), ["query"]) as table:
-        table.relation.aggregate("max(url)").fetchall()
+        table.database.sql(f"SELECT max(url) {table.sql}")
+
+
+def test_ctrl_c_inside_duckdb_is_ctrl_c_and_leaves_no_file(write, tmp_path, monkeypatch):
+    path = write(CSV)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), open_table(path, ["query"]) as table:  # noqa: PT012
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+        table.database.execute("SELECT max(hash(range)) FROM range(1000000000000)").fetchall()
+    signal.signal(signal.SIGVTALRM, usual)
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_many_rows_keep_their_order(write):
@@ -132,7 +145,8 @@ def test_a_wrong_encoding_option_is_named(write, encoding):
 REFUSED = {
     "is empty": " \n\n",
     r"no header names query and url \(line 2 is 'query,link'": "Title\nquery,link\na,b\n",
-    "tabs without quotes": '"query"\t"url"\n"a"\t"b"\n',
+    "line 1 is 'keyword,link'": "keyword,link\nurl shortener query,a.org\n",
+    "is a workbook or a zip file": b"PK\x03\x04\x14\x00\xc7",
     "two columns named url": "query,url,URL\na,b,c\n",
     "row 6: 'short' does not have the header's 2 cells": "Title\n\n" + CSV + "short\n",
     "row 4: 'a,b,c' does not have": CSV + "a,b,c\n",
@@ -165,13 +179,8 @@ def test_a_nested_parquet_column_is_not_spelt_as_text(parquet, value):
 
 @pytest.mark.parametrize("text", ["URL,Q/~,Query\na.org,flu,x\n", '{"q/~":"flu","url":"a.org"}'])
 def test_a_column_can_go_by_another_name(write, text):
-    assert read(write(text), columns={"query": "Q/~"}) == [("flu", "a.org")]
+    assert read(write(text), columns={"query": ["Q/~"]}) == [("flu", "a.org")]
     assert read(write(text), columns={"query": ["absent", "q/~", "query"]}) == [("flu", "a.org")]
-
-
-def test_an_optional_column_that_is_named_must_be_there(write):
-    with pytest.raises(InputError, match="no header names query and url and count"):
-        read(write(CSV), optional=["clicks"], columns={"clicks": "count"})
 
 
 @pytest.mark.parametrize("separator", ",;\t")

@@ -177,3 +177,8 @@ def test_bad_input_is_named(output, lines, line, flags, message):
     truth = ("--data", lines("qrels", "1 0 a.com 1"), "--topics", lines("topics", "1\tflu"))
     with pytest.raises(InputError, match=message):
         output("eval", *truth, "--run", lines("mine.run", line), *flags)
+
+
+def test_qrels_given_as_a_table_lead_to_the_missing_flag(output, lines):
+    with pytest.raises(InputError, match="add --topics"):
+        output("eval", "--data", lines("qrels", "1 0 a.com 1"), "--run", "mine.run")

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from authgr.benchmarks.process import ServerProcess
-from authgr.evaluation.clicks import PRIMARY, Users
 from authgr.evaluation.experiment import Experiment
+from authgr.evaluation.joining import PRIMARY, Users
 from authgr.evaluation.statistics import Rate, lift, sample_ratio_p
 from authgr.proto import Client
 from authgr.ranker.errors import InputError
@@ -175,3 +175,13 @@ def test_logs_that_would_mislead_are_refused(output, lines, extra, click, messag
     clicks = lines("clicks.csv", "request_id,position", click)
     with pytest.raises(InputError, match=message):
         output("experiment", "--exposures", lines("log", *SMALL, extra), "--clicks", clicks)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("position=slto", "request_id and slto .* --column"), ("slot", "OURS=THEIRS")],
+)
+def test_a_column_that_is_named_must_be_there(output, lines, column, message):
+    logs = ("--exposures", lines("log", *SMALL), "--clicks", lines("c", "request_id,slot", "r1,1"))
+    with pytest.raises(InputError, match=message):
+        output("experiment", *logs, "--column", column)

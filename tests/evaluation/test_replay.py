@@ -145,3 +145,9 @@ def test_a_log_with_no_grades_still_shows_what_changes(output, report, lines, sc
 def test_a_bad_line_is_named(lines, line, message):
     with pytest.raises(InputError, match=message):
         read_lists(lines("log.jsonl", graded("a", 1), line))
+
+
+def test_a_deny_list_is_not_ignored_silently(output, lines, scores):
+    log, deny = lines("log.jsonl", graded("a", 1)), lines("deny.txt", "good.gov")
+    with pytest.raises(InputError, match="give --model"):
+        output("replay", "--log", log, "--authority", scores, "--deny", deny)

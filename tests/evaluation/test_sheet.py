@@ -58,9 +58,10 @@ def test_ratings_find_their_sides_again(export, output, report, results, lines, 
     for name, _, left, _, *ratings in book.active.iter_rows(min_row=2, max_row=8):
         ratings[0].value, ratings[1].value = (2, 5) if left.value in incumbents else (5, 2)
         second.append(f"3,0;3;{name.value}")
+    book.create_sheet("Notes", 0).append(["Skipped the last row"])
     book.save(sheet)
 
-    scored = report("sheet", "score", sheet, "--key", key)
+    scored = report("sheet", "score", sheet, sheet, "--key", key)
     assert [estimate["mean"] for estimate in scored["means"].values()] == [5, 2]
     assert scored["counts"]["authgr"] == [0, 0, 0, 0, 7]
     assert [scored[count] for count in ("wins", "losses", "unrated", "identical")] == [7, 0, 1, 1]
@@ -85,3 +86,10 @@ def test_a_bad_rating_is_named(output, lines, row, message):
     key = lines("key.json", {"model": "m", "settings": {}, "identical": 0, "ours": {"q1": "left"}})
     with pytest.raises(InputError, match=message):
         output("sheet", "score", lines("s.csv", "id,left rating,right rating", row), "--key", key)
+
+
+def test_a_missing_or_wrong_key_is_named(output, lines, tmp_path):
+    sheet = lines("s.csv", "id,left rating,right rating")
+    for key, message in {tmp_path / "absent": "cannot read", sheet: "give the --key file"}.items():
+        with pytest.raises(InputError, match=message):
+            output("sheet", "score", sheet, "--key", key)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from authgr.data.files import decode_lines, open_bytes
 from authgr.data.lists import read_deny_list
 from authgr.engines.settings import EngineSettings
+from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.deny import DenyList
 from authgr.ranker.ensemble import Incumbent
 from authgr.ranker.errors import InputError, describe
@@ -110,11 +111,11 @@ class Model:
         engine: EngineSettings | None = None,
         deny: Path | None = None,
     ) -> Self:
-        listed = read_deny_list(deny) if deny else ()
+        checkpoint, listed = Checkpoint.open(path), read_deny_list(deny) if deny else ()
 
-        from authgr.engines.generator import HostGenerator
+        from authgr.engines.generator import HostGenerator  # after the checks: torch is slow
 
-        return cls(HostGenerator.load(path, engine), settings, listed)
+        return cls(HostGenerator.load(checkpoint, engine), settings, listed)
 
     def hosts_for(self, lists: Sequence[ResultList], scope: Scope) -> list[list[str]]:
         """The hosts to boost in each list, best first. No request is made twice."""

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,12 +71,13 @@ class Ratings(Report):
 def score(sheets: Sequence[Path], key: Key, encoding: str = "utf-8") -> Ratings:
     """A query counts once, with the mean of its raters."""
     rated: dict[str, list[list[float]]] = {}  # by id: ours, the incumbent's, left, right
-    for path in sheets:
+    for path in {path.resolve(): path for path in sheets}.values():
         for row in _rows(path, encoding):
             if not any(row[column] for column in RATINGS):
                 continue
             if (side := key.ours.get(row["id"].lower())) is None:
-                raise InputError(f"{path}: id {row['id'][:80]!r} is not in the key; give its own")
+                fix = "give the --key that was written with this sheet"
+                raise InputError(f"{path}: id {row['id'][:80]!r} is not in the key; {fix}")
             pair = [_rating(path, row, column) for column in RATINGS]
             unblinded = pair if side == "left" else pair[::-1]
             rated.setdefault(row["id"].lower(), []).append(unblinded + pair)
@@ -111,19 +112,19 @@ def _rating(path: Path, row: dict[str, str], column: str) -> float:
     return rating
 
 
-def _rows(path: Path, encoding: str) -> Iterator[dict[str, str]]:
+def _rows(path: Path, encoding: str) -> list[dict[str, str]]:
     """From the workbook, or from a table that it was saved as."""
     if not (path.is_file() and zipfile.is_zipfile(path)):
         with open_table(path, _COLUMNS, encoding=encoding) as table:
-            rows = [row.cells for row in table.rows()]
-        yield from rows
-        return
+            return [row.cells for row in table.rows()]
     try:
         with path.open("rb") as file:
-            page = load_workbook(file, data_only=True).worksheets[0]
+            pages = load_workbook(file, data_only=True).worksheets
     except (KeyError, OSError, SyntaxError, ValueError, zipfile.BadZipFile):
         raise InputError(f"{path} is not a workbook; save it as .xlsx or CSV") from None
-    cells = (["" if value is None else str(value).strip() for value in row] for row in page.values)
-    header = next((row for row in cells if "id" in map(fold_name, row)), [])
-    places = locate(path, header, Wanted(_COLUMNS))
-    yield from ({name: row[at] for name, at in places.items()} for row in cells if row != header)
+    for page in pages:  # a rater may have put notes first
+        cells = (["" if cell is None else str(cell).strip() for cell in row] for row in page.values)
+        if header := next((row for row in cells if "id" in map(fold_name, row)), None):
+            places = locate(path, header, Wanted(_COLUMNS))
+            return [{n: row[at] for n, at in places.items()} for row in cells if row != header]
+    raise InputError(f"{path} has no id column; give the sheet that `sheet export` wrote")

@@ -5,7 +5,9 @@ import json
 import random
 import re
 import secrets
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -14,6 +16,7 @@ from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
 from pydantic import BaseModel, PositiveInt, ValidationError
 
+from authgr.data.files import open_bytes
 from authgr.evaluation.logged import Model, ResultList, by_query
 from authgr.ranker.ensemble import Incumbent
 from authgr.ranker.errors import InputError, describe
@@ -44,10 +47,11 @@ class Key(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        except (ValidationError, UnicodeError) as error:
-            cause = describe(error) if isinstance(error, ValidationError) else "not UTF-8"
-            raise InputError(f"{path} is not a key that `sheet export` wrote: {cause}") from None
+            with open_bytes(path) as stream:
+                return cls.model_validate_json(stream.read().removeprefix(BOM_UTF8))
+        except ValidationError as error:
+            fix = "give the --key file that `sheet export` wrote"
+            raise InputError(f"{path} is not a key ({describe(error)[:100]}); {fix}") from None
 
 
 class Row(NamedTuple):
@@ -98,8 +102,9 @@ def export(
         identical=len(drawn) - len(rows),
         ours={row.id: side for row, side in zip(rows, sides, strict=False)},
     )
+    _workbook(rows).save(book := BytesIO())  # first, so that Ctrl-C leaves no key without a sheet
     key.write_text(made.model_dump_json(indent=2, by_alias=True) + "\n", encoding="utf-8")
-    _workbook(rows).save(sheet)
+    sheet.write_bytes(book.getvalue())
     return made
 
 

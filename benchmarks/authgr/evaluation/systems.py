@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -47,11 +49,11 @@ class System:
         """The best ten of the top 30, once `weight × authority / 100` is added to each score."""
 
         def rescore(hosts: Sequence[ScoredHost]) -> list[ScoredHost]:
-            raised = (
-                ScoredHost(host, score + weight * authority.get(host, UNRATED) / 100)
+            raised = [
+                (host, score + weight * authority.get(host, UNRATED) / 100)
                 for host, score in hosts[:RESCORED]
-            )
-            return sorted(raised, key=lambda scored: -scored.log_prob)[:DEPTH]
+            ]
+            return [*starmap(ScoredHost, sorted(raised, key=itemgetter(1), reverse=True)[:DEPTH])]
 
         run: Run = {topic: rescore(hosts) for topic, hosts in self.run.items()}
         return System(f"{self.name}{weight:+g}", run, self.source, self.exhausted)

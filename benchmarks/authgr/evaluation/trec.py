@@ -1,7 +1,11 @@
 """TREC's topics, qrels and runs, with hosts or URLs as the documents."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache
+from itertools import starmap
 from pathlib import Path
+from sys import intern
 
 import numpy as np
 
@@ -20,8 +24,8 @@ _RUN = ("topic", "Q0", "url", "rank", "score", "tag")
 def read_topics(path: Path, encoding: str = "utf-8") -> dict[str, str]:
     """An id and a query a line, with a tab or spaces between them."""
     topics: dict[str, str] = {}
-    for place, line in _lines(path, encoding):
-        topic, *words = line.split()
+    for number, line in _lines(path, encoding):
+        place, (topic, *words) = f"{path}, line {number}", line.split()
         if sum(bool(cell.strip()) for cell in line.split("\t")) > 2:
             raise InputError(f"{place} has over two columns; keep only the id and the query")
         if not words:
@@ -48,16 +52,19 @@ def read_run(path: Path, encoding: str = "utf-8") -> Run:
 
     A host takes the place of its best URL. A document with no host keeps its place, as a miss.
     """
-    entries = _entries(path, _RUN, "score", encoding)
-    scores: dict[str, dict[str, float]] = {}
-    hosted = False
-    for score, document, topic in sorted(((s, d, t) for t, d, s in entries), reverse=True):
-        host = host_of(document)
-        hosted = hosted or host is not None
-        scores.setdefault(topic, {}).setdefault(host or document, score)
-    if not hosted:
+    documents: defaultdict[str, list[tuple[float, str]]] = defaultdict(list)
+    for topic, document, score in _entries(path, _RUN, "score", encoding):
+        documents[topic].append((score, intern(document)))
+    if not any(host_of(document) for found in documents.values() for _, document in found):
         raise InputError(f"{path} names no URL or host; replace document ids with URLs")
-    return {topic: [*map(ScoredHost._make, hosts.items())] for topic, hosts in scores.items()}
+    run: Run = {}
+    fold = cache(lambda document: host_of(document) or document)
+    for topic in list(documents):
+        best: dict[str, float] = {}
+        for score, document in sorted(documents.pop(topic), reverse=True):
+            best.setdefault(fold(document), score)
+        run[topic] = [*starmap(ScoredHost, best.items())]
+    return run
 
 
 def write_topics(path: Path, topics: Mapping[str, str]) -> None:
@@ -86,19 +93,22 @@ def _entries(
     path: Path, layout: Sequence[str], numeric: str, encoding: str
 ) -> Iterator[tuple[str, str, float]]:
     """Each line's topic, document and number."""
-    for place, line in _lines(path, encoding):
+    at = layout.index(numeric)
+    for number, line in _lines(path, encoding):
         if len(fields := line.split()) != len(layout):
-            raise InputError(f"{place} has {len(fields)} fields; write `{' '.join(layout)}`")
-        if (value := parse_number(text := fields[layout.index(numeric)])) is None:
-            raise InputError(f"{place}: {numeric} {text[:80]!r} is not a number; write one")
+            problem = f"has {len(fields)} fields; TREC's layout is `{' '.join(layout)}`"
+            raise InputError(f"{path}, line {number} {problem}")
+        if (value := parse_number(fields[at])) is None:
+            problem = f"{numeric} {fields[at][:80]!r} is not a number; write one"
+            raise InputError(f"{path}, line {number}: {problem}")
         yield fields[0], fields[2], value
 
 
-def _lines(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
+def _lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
     with open_bytes(path) as stream:
         for number, line in enumerate(decode_lines(stream, path, encoding), 1):
             if line.strip():
-                yield f"{path}, line {number}", line
+                yield number, line
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from authgr.data.headers import suggesting
 from authgr.data.pairs import read_pairs
+from authgr.data.scratch import stream
 from authgr.data.tables import open_table
 from authgr.evaluation import trec
 from authgr.ranker.errors import InputError
@@ -24,7 +26,8 @@ class Truth:
     @classmethod
     def from_table(cls, path: Path, by: str | None = None, encoding: str = "utf-8") -> Self:
         """A table like a training table. `by` names the column that groups its queries."""
-        pairs = read_pairs(path, encoding)
+        with suggesting("add --topics, if this is TREC qrels"):
+            pairs = read_pairs(path, encoding)
         queries = {topic_of(query): query for query in pairs.weights}
         hosts = {topic: set(pairs.weights[query]) for topic, query in queries.items()}
         groups = _groups(path, by, queries, encoding) if by else {}
@@ -56,8 +59,11 @@ def _groups(path: Path, by: str, queries: dict[str, str], encoding: str) -> dict
     if not path.is_file():
         raise InputError(f"--by reads {path} twice, and it is a pipe; save it to a file")
     groups: dict[str, set[str]] = {}
-    with open_table(path, ["query", "group"], encoding=encoding, columns={"group": by}) as table:
-        for query, group in table.relation.distinct().fetchall():
+    with (
+        suggesting("name another column with --by"),
+        open_table(path, ["query", "group"], encoding=encoding, columns={"group": [by]}) as table,
+    ):
+        for query, group in stream(table.database, f"SELECT DISTINCT * {table.sql}"):
             if group and (topic := topic_of(normalise(query))) in queries:
                 groups.setdefault(f"{by} = {group}", set()).add(topic)
     if not 0 < len(groups) <= GROUPS:

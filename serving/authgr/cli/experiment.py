@@ -7,7 +7,6 @@ from typer import Option
 
 from authgr.cli import options
 from authgr.cli.reports import Plot, show
-from authgr.ranker.errors import InputError
 
 Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2027-03-01T12:00, in UTC.")]
 
@@ -36,18 +35,16 @@ def experiment(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Say whether an A/B test won, from its exposures and clicks."""
-    from authgr.evaluation.clicks import ExperimentSettings
     from authgr.evaluation.experiment import analyse
+    from authgr.evaluation.joining import ExperimentSettings
     from authgr.ranker.sources import resolve
 
-    if not all("=" in pair for pair in column or ()):
-        raise InputError("--column takes OURS=THEIRS, such as position=slot")
     settings = resolve(
         ExperimentSettings,
         control=control,
         since=since,
         until=until,
         first_position=first_position,
-        columns=dict(pair.split("=", 1) for pair in column or ()),
+        columns=column or None,
     )
     show(analyse(exposures, clicks, settings, encoding), as_json, plot)

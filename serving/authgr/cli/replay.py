@@ -52,6 +52,8 @@ def replay(
 
     if not (model or authority):
         raise InputError("there is nothing to boost with; give --model, --authority or both")
+    if deny and not model:
+        raise InputError("--deny applies to the model's hosts; give --model, or leave it out")
     settings = resolve(
         ReplaySettings,
         lambdas=weight,

@@ -20,7 +20,7 @@ def open_bytes(path: Path) -> Iterator[Stream]:
     except IsADirectoryError:
         raise InputError(f"{path} is a folder; name a file in it") from None
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     with file:
         try:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
@@ -39,6 +39,8 @@ def decode_lines(stream: Stream, path: Path, encoding: str | None) -> Iterator[s
     """
     option = ", or name its encoding with --encoding" if encoding else ""
     encoding, fix = encoding or "utf-8", f"save it as plain UTF-8 text{option}"
+    if stream.peek(4).startswith(b"PK\x03\x04"):
+        raise InputError(f"{path} is a workbook or a zip file; save it as CSV or text, or unzip it")
     try:
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:

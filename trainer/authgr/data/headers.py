@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,11 +11,25 @@ from authgr.ranker.errors import InputError
 
 HEADER_WITHIN = 100  # lines
 
-_QUOTES = {"\t": "", ",": '"', ";": '"'}  # by separator; in TSV a quote is plain text
+# Separators with their quotes. In TSV a quote is plain text, unless the header is quoted.
+_DIALECTS = (("\t", ""), (",", '"'), (";", '"'), ("\t", '"'))
 _PUBLISHED_WITHOUT_HEADER = {  # by the look of a row
     r"\d+\t.*\tD\d+\thttp.*": ("id", "query", "document", "url"),  # ORCAS
     r"D\d+\thttp.*\t.*\t.*": ("document", "url", "title", "body"),  # its pages, from MS MARCO
 }
+
+
+class MissingColumn(InputError):
+    pass
+
+
+@contextmanager
+def suggesting(remedy: str) -> Iterator[None]:
+    """Add a command's own way out to the error for a missing column."""
+    try:
+        yield
+    except MissingColumn as error:
+        raise InputError(f"{error}; or {remedy}") from None
 
 
 @dataclass(frozen=True)
@@ -41,10 +56,7 @@ class Header:
 
     line: str
     separator: str
-
-    @property
-    def quote(self) -> str:
-        return _QUOTES[self.separator]
+    quote: str
 
     @property
     def names(self) -> list[str]:
@@ -57,8 +69,8 @@ class Header:
 
 def as_header(line: str, wanted: Wanted) -> Header | None:
     """The line as a header, if some separator splits it into the required names."""
-    for separator in _QUOTES:
-        names = (header := Header(line, separator)).names
+    for dialect in _DIALECTS:
+        names = (header := Header(line, *dialect)).names
         if all(wanted.find(column, names) for column in wanted.required):
             return header
     return None
@@ -74,18 +86,23 @@ def find_header(
     first = next(filter(str.strip, head))
     known = [names for row, names in _PUBLISHED_WITHOUT_HEADER.items() if re.fullmatch(row, first)]
     for names in (given, *known):
-        for separator in _QUOTES:
-            if len(Header(first, separator).names) == len(names):
-                return Header(separator.join(names), separator), 0
+        for separator, quote in _DIALECTS:
+            if len(Header(first, separator, quote).names) == len(names):
+                return Header(separator.join(names), separator, quote), 0
     if given:
         raise InputError(f"{path}: {first[:80]!r} does not have the {len(given)} cells of --header")
-    words = [name for column in wanted.required for name in wanted.spellings(column)]
-    closest = max(head, key=lambda line: (sum(word in line.lower() for word in words), bool(line)))
-    raise InputError(
+    closest = max(filter(str.strip, head), key=lambda line: _likeness(line, wanted))
+    raise MissingColumn(
         f"{path}: no header names {wanted.describe(wanted.required, ' and ')} "
         f"(line {head.index(closest) + 1} is {closest[:80]!r}); "
-        "add one, separated by commas, semicolons, or tabs without quotes"
+        "write one, with commas, semicolons or tabs"
     )
+
+
+def _likeness(line: str, wanted: Wanted) -> int:
+    """To a header: how many of the required columns it names, however it separates them."""
+    names = [fold_name(name) for name in re.split(r'[\t,;|"]', line)]
+    return sum(wanted.find(column, names) is not None for column in wanted.required)
 
 
 def locate(path: Path, names: Sequence[str], wanted: Wanted) -> dict[str, int]:
@@ -100,7 +117,7 @@ def locate(path: Path, names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     missing = [column for column in wanted.required if column not in places]
     if missing or not places:
         lacks = wanted.describe(missing or wanted.optional, " or ")
-        raise InputError(f"{path} has no {lacks} column among {names!r:.200}; add or rename one")
+        raise MissingColumn(f"{path} has no {lacks} column among {names!r:.200}; add or rename one")
     return places
 
 

@@ -78,7 +78,7 @@ def _entries(path: Path, encoding: str) -> Iterator[str]:
     if not path.is_file():  # a table is opened again, and a pipe has lost its start
         raise InputError(f"{path} is a table in a pipe; save it to a file, or send one host a line")
     with open_table(path, required, _HOST_COLUMNS, encoding) as table:
-        column = table.relation.columns[0]
+        column = next(iter(table.columns))
         yield from (row.cells[column] for row in table.rows())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from authgr.data import filters, splits
-from authgr.data.headers import fold_name
+from authgr.data.headers import fold_name, suggesting
 from authgr.data.log import Log
 from authgr.data.pages import Pages
 from authgr.data.pairs import require_text
@@ -53,7 +53,7 @@ def _check_paths(logs: Sequence[Path], pages: Path | None) -> None:
     seen = set()
     for path in (*logs, *filter(None, [pages])):
         if not path.exists():
-            raise InputError(f"there is no file {path}")
+            raise InputError(f"there is no file {path}; check the path")
     for path in logs:
         if path.resolve() in seen:
             raise InputError(f"{path} is named twice, which would double its clicks; name it once")
@@ -128,7 +128,9 @@ class _Job:
         for ours, names in (named | self.settings.columns).items():
             for name in names:
                 if (ours, fold_name(name)) not in found:
+                    others = sorted({other for read in self.inputs for other in read.ignored})
                     fix = f"name the right one with --column {ours}=NAME"
+                    fix += f", from {others!r:.200}" if others else ""
                     raise InputError(f"no file has a column {name!r}; {fix}")
 
     @contextmanager
@@ -141,16 +143,19 @@ class _Job:
             ours: given.get(ours, []) + ([] if ours in taken else [ours])
             for ours in (*required, *optional)
         }
-        header = self.settings.header if "query" in required else ()
-        with open_table(
-            path,
-            required,
-            optional,
-            self.encoding,
-            columns=columns,
-            header=header,
-            database=self.database,
-        ) as table:
+        is_log = "query" in required
+        with (
+            suggesting(f"give its names with --column OURS=THEIRS{' or --header' * is_log}"),
+            open_table(
+                path,
+                required,
+                optional,
+                self.encoding,
+                columns=columns,
+                header=self.settings.header if is_log else (),
+                database=self.database,
+            ) as table,
+        ):
             yield table
 
     def _record(self, table: Table, rows: int) -> None:

@@ -39,14 +39,25 @@ def open_scratch(memory_mb: int | None = None) -> Iterator[Database]:
             database.execute(f"SET threads = {threads}; SET memory_limit = '{memory_mb}MB'")
         try:
             yield database
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":  # what DuckDB makes of Ctrl-C
+                raise
+            database.interrupt()  # or closing waits for its other threads to finish the query
+            raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            if is_out_of_room(error):
+            if _is_out_of_room(error):
                 fix = "make room there and for the output, or set TMPDIR to a larger disk"
                 raise InputError(f"the disk filled while using {gettempdir()}; {fix}") from None
             raise
 
 
-def is_out_of_room(error: duckdb.Error) -> bool:
+def is_the_files_fault(error: duckdb.Error) -> bool:
+    """And not that of our SQL, the memory or the disk."""
+    kinds = (duckdb.Error, duckdb.InvalidInputException, duckdb.IOException)
+    return type(error) in kinds and not _is_out_of_room(error)
+
+
+def _is_out_of_room(error: duckdb.Error) -> bool:
     signs = ("No space left on device", "Disk quota exceeded", "max_temp_directory_size")
     return any(sign in str(error) for sign in signs)
 

@@ -25,8 +25,8 @@ def _split(names: object) -> object:
     return [n.strip() for n in names.split(",") if n.strip()] if isinstance(names, str) else names
 
 
-def _mapping(columns: object) -> object:
-    """From a TOML table, or from flags such as `query=keyword`."""
+def column_names(columns: object) -> object:
+    """The file's names for our columns, from a TOML table or flags such as `query=keyword`."""
     if isinstance(columns, dict):
         return {ours: [n] if isinstance(n, str) else n for ours, n in columns.items()}
     if not isinstance(pairs := _split(columns), list | tuple):
@@ -35,7 +35,7 @@ def _mapping(columns: object) -> object:
     for pair in pairs:
         ours, _, theirs = str(pair).partition("=")
         if not theirs.strip():
-            raise ValueError(f"write our name, = and the file's, as in query=keyword, not {pair!r}")
+            raise ValueError(f"write OURS=THEIRS, our name and then the file's, not {pair!r}")
         mapping.setdefault(ours.strip().lower(), []).append(theirs)
     return mapping
 
@@ -46,7 +46,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class PrepareSettings(BaseModel, frozen=True, extra="forbid"):
     preset: Literal["paper"] | None = None
-    columns: Annotated[dict[Column, list[str]], BeforeValidator(_mapping)] = {}
+    columns: Annotated[dict[Column, list[str]], BeforeValidator(column_names)] = {}
     header: Names = ()  # for logs that have none
     row_is: RowMeaning | None = None  # by default, told by whether rows repeat
     min_clicks: Annotated[FiniteFloat, Field(ge=0)] | None = None  # by default, set by the size

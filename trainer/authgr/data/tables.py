@@ -11,10 +11,8 @@ import duckdb
 
 from authgr.data.formats import NESTED, Source, stage
 from authgr.data.headers import Wanted, fold_name, locate
-from authgr.data.scratch import Database, is_out_of_room, open_scratch, stream
+from authgr.data.scratch import Database, is_the_files_fault, open_scratch, stream
 from authgr.ranker.errors import InputError
-
-_FAULTS_OF_THE_FILE = (duckdb.Error, duckdb.InvalidInputException, duckdb.IOException)
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,6 @@ class Table:
         """The rows that have something in one of `columns`."""
         return f"FROM ({self.every_row}) WHERE {_filled(self.columns)}"
 
-    @property
-    def relation(self) -> duckdb.DuckDBPyRelation:
-        return self.database.sql(self.sql)
-
     def rows(self) -> Iterator[Row]:
         """Stream the rows in the file's order."""
         for number, cells in enumerate(stream(self.database, self.sql), 1):
@@ -60,17 +54,17 @@ def open_table(
     optional: Sequence[str] = (),
     encoding: str = "utf-8",
     *,
-    columns: Mapping[str, str | Sequence[str]] | None = None,
+    columns: Mapping[str, list[str]] | None = None,
     header: Sequence[str] = (),
     database: Database | None = None,
 ) -> Iterator[Table]:
     """Open a table by its lower-case column names.
 
-    `columns` maps our name to the file's, which must then be there, or to a list of names to try.
+    `columns` maps our name to the names to try in its place.
     `header` names the cells of a CSV or TSV file that has no header of its own.
     Rows are parsed lazily: a malformed one raises `InputError` from the `with` block that reads it.
     """
-    wanted = _wanted(required, optional, columns or {})
+    wanted = Wanted(required, optional, columns or {})
     with (
         TemporaryDirectory(prefix="authgr-") as folder,
         nullcontext(database) if database else open_scratch() as database,
@@ -83,20 +77,9 @@ def open_table(
             ignored = [name for at, name in enumerate(source.names) if at not in places.values()]
             yield Table(path, database, _select(source, places), source.typed, found, ignored)
         except duckdb.Error as error:
-            if type(error) not in _FAULTS_OF_THE_FILE or is_out_of_room(error):
+            if not is_the_files_fault(error):
                 raise
             raise _explain(path, str(error).replace(str(copy), str(path))) from None
-
-
-def _wanted(
-    required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str | Sequence[str]]
-) -> Wanted:
-    named = [column for column in optional if isinstance(columns.get(column), str)]
-    return Wanted(
-        required=[*required, *named],
-        optional=[column for column in optional if column not in named],
-        spelt={ours: [name] if isinstance(name, str) else name for ours, name in columns.items()},
-    )
 
 
 def _select(source: Source, places: dict[str, int]) -> str:

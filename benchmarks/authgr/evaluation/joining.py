@@ -1,0 +1,118 @@
+"""Joining the exposure log with a click log, in DuckDB, down to totals for each user."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, field_validator
+
+from authgr.data.scratch import Database, open_scratch, value
+from authgr.data.settings import column_names
+from authgr.evaluation.clicks import Column, load_clicks
+from authgr.evaluation.exposures import Span, load_exposures
+from authgr.evaluation.statistics import Floats
+from authgr.ranker.errors import InputError
+
+PRIMARY = "pages with clicks"
+_MEMORY_MB = 1000
+_MEASURES = {PRIMARY: "count(clicks)", "document clicks": "coalesce(sum(clicks), 0)"}
+_BY_POSITION = {f"top-{k} click rate": f"count(*) FILTER (best <= {k})" for k in (1, 3, 5)}
+
+
+class ExperimentSettings(BaseModel, frozen=True, extra="forbid"):
+    control: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    first_position: Literal[0, 1] = 1
+    columns: Annotated[dict[Column, list[str]], BeforeValidator(column_names)] = {}
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _a_date(cls, time: object) -> object:
+        """Pydantic would read 20270301 as seconds since 1970."""
+        try:
+            return datetime.fromisoformat(time.strip()) if isinstance(time, str) else time
+        except ValueError:
+            raise ValueError("write a date or a time, such as 2027-03-01T12:00") from None
+
+    @field_validator("since", "until")
+    @classmethod
+    def _in_utc(cls, time: datetime | None) -> datetime | None:
+        return time.astimezone(UTC).replace(tzinfo=None) if time and time.tzinfo else time
+
+
+@dataclass(frozen=True)
+class Users:
+    """An arm's users. Those with the same totals share a row."""
+
+    width: float  # of the arm's range
+    modelled: bool
+    count: Floats
+    pages: Floats
+    totals: dict[str, Floats]  # by measure
+    changed: int = 0  # pages, over the whole arm
+    fallbacks: int = 0
+
+
+class LeftOut(BaseModel):
+    repeats: int = 0  # exposures of a page that was already counted: retries, or copied files
+    shared: int = 0  # request ids that several users had
+    clicks: int = 0  # on no page of the experiment
+
+
+def join(
+    exposures: Sequence[Path], clicks: Sequence[Path], settings: ExperimentSettings, encoding: str
+) -> tuple[dict[str, Users], LeftOut]:
+    with open_scratch(_MEMORY_MB) as database:
+        arms = load_exposures(database, exposures, settings.since, settings.until)
+        load_clicks(database, clicks, settings.columns, settings.first_position, encoding)
+        database.execute("""
+            CREATE TABLE pages AS SELECT * EXCLUDE (request_id) FROM (
+                SELECT request_id, any_value("user") AS "user", any_value(arm) AS arm,
+                    count(*) AS seen, min(hash("user")) <> max(hash("user")) AS shared,
+                    bool_or(changed) AS changed, bool_and(fallback <> '') AS fell_back
+                FROM exposures GROUP BY request_id
+            ) LEFT JOIN (
+                SELECT request_id, sum(clicks)::BIGINT AS clicks, min(position) AS best
+                FROM clicks GROUP BY request_id
+            ) USING (request_id)
+        """)
+        matched = value(database, "SELECT sum(clicks) FROM pages WHERE NOT shared")
+        if not matched:
+            raise InputError(
+                "no click has the request_id of an exposure; log each Rank call's own id with "
+                "its clicks"
+            )
+        left_out = LeftOut(
+            repeats=value(database, "SELECT sum(seen - 1) FROM pages WHERE NOT shared"),
+            shared=value(database, "SELECT count(*) FROM pages WHERE shared"),
+            clicks=value(database, "SELECT sum(clicks) FROM clicks") - matched,
+        )
+        unplaced = value(database, "SELECT count(*) FROM clicks WHERE position IS NULL")
+        measures = _MEASURES | ({} if unplaced else _BY_POSITION)
+        return _users(database, arms, measures), left_out
+
+
+def _users(
+    database: Database, arms: Mapping[str, Span], measures: Mapping[str, str]
+) -> dict[str, Users]:
+    totals = ", ".join(f'{sql} AS "{name}"' for name, sql in measures.items())
+    table = database.execute(f"""
+        SELECT * EXCLUDE (changed, fell_back), count(*), sum(changed), sum(fell_back) FROM (
+            SELECT arm, count(*) AS pages, {totals},
+                count_if(changed) AS changed, count_if(fell_back) AS fell_back
+            FROM pages WHERE NOT shared GROUP BY arm, "user"
+        ) GROUP BY ALL ORDER BY ALL
+    """).fetchall()
+    users = {}
+    for arm, (width, modelled) in arms.items():
+        if not (rows := [row[1:] for row in table if row[0] == arm]):
+            raise InputError(f"arm {arm} shares all its request ids; give each call its own")
+        pages, *sums, count, changed, fell_back = np.array(rows, dtype=float).T
+        named = dict(zip(measures, sums, strict=True))
+        counts = int(changed.sum()), int(fell_back.sum())
+        users[arm] = Users(width, modelled, count, pages, named, *counts)
+    return users

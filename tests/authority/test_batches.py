@@ -93,4 +93,4 @@ def test_the_wrong_file_is_refused_and_the_lines_before_it_are_kept(job):
 
 def test_an_estimate_asks_nothing(job):
     assert (job.run("--estimate"), job.questions) == (0, [])
-    assert "10 hosts to score (10 new)\nestimate: 2 requests" in job.notes
+    assert "10 of 10 hosts to score (10 new)\nestimate: 2 requests" in job.notes

@@ -145,7 +145,8 @@ def test_an_endpoint_that_ignores_the_schema_is_not_paid_for_long(job):
     assert len(job.questions) == 24
 
 
-def test_a_server_that_is_not_listening_is_one_line(job):
+def test_a_server_that_is_not_listening_is_one_line_at_once(job, monkeypatch):
+    monkeypatch.delattr("authgr.authority.endpoint.Endpoint.complete")  # which would retry
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         job.url = f"http://127.0.0.1:{ours.getsockname()[1]}"

@@ -63,6 +63,14 @@ def test_a_suspect_page_ends_a_high_score_at_once_but_not_a_low_one(scored, url,
     assert scored.rows[MINISTRY]["reason"].startswith(kind)
 
 
+def test_a_run_that_renews_nothing_fails_and_says_why(scored):
+    scored.fault = lambda asked: Answer("no images", 400)
+    error = scored.run("--vlm", "blind")
+    assert "no host got a score (not renewed: endpoint: HTTP 400 no images)" in error
+    assert "authority.tsv: 2 not renewed" in scored.notes
+    assert scored.scores == scored.expected
+
+
 def test_only_a_hosts_own_subdomains_speak_for_it():
     def accepted(pair):
         try:

@@ -1,6 +1,5 @@
 """`authgr score`"""
 
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -104,7 +103,8 @@ def score(
                 note(f"used {scorer.bill}")
     note(f"wrote {out / FILE}: {_tally(scorer.counts)}")
     if live and not scorer.counts[SCORED]:
-        raise InputError(f"no host got a score; the reason column of {out / FILE} says why")
+        commonest = scorer.reasons[max(scorer.counts, key=scorer.counts.__getitem__)]
+        raise InputError(f"no host got a score ({commonest}); see the reasons in {out / FILE}")
 
 
 def _hosts(path: Path, encoding: str) -> list[str]:
@@ -118,7 +118,8 @@ def _hosts(path: Path, encoding: str) -> list[str]:
 
 def _send(scorer: "Scorer", live: bool, export: bool) -> None:
     plan = scorer.plan()
-    note(f"{len(plan):,} hosts to score ({_tally(plan.why) or 'all are overridden'})")
+    hosts = f"{len(plan):,} of {plan.why.total():,} hosts"
+    note(f"{hosts} to score ({_tally(plan.why) or 'all are overridden'})")
     note(f"estimate: {scorer.estimate(plan)}")
     if live:
         scorer.judge(plan)
@@ -136,9 +137,6 @@ def _validate(scorer: "Scorer", labels: Mapping[str, bool]) -> None:
             for name, (scored, unscored, *measures) in results.items()
         ),
     )
-    report = {"format": 1, "model": scorer.settings.vlm, "threshold": scorer.settings.threshold}
-    report |= {name: result._asdict() for name, result in results.items()}
-    (scorer.out / "validation.json").write_text(json.dumps(report, indent=2) + "\n", "utf-8")
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -38,6 +38,7 @@ class Scorer:
         self.store, self.hosts, self.out, self.settings = store, hosts, out, settings
         self.bill = Bill()
         self.counts: Counter[str] = Counter()  # of the table, once it is written
+        self.reasons: dict[str, str] = {}  # an example of each count
         self._tell = tell
 
     def supply(self, captures: Path, encoding: str = "utf-8") -> int:
@@ -57,7 +58,7 @@ class Scorer:
             asyncio.run(self._capture(first + last, resolver))
 
     def check_endpoint(self) -> None:
-        """Worth doing before hours of capture."""
+        """Worth doing before hours of capture, or before every request's retries."""
 
         async def check() -> None:
             async with Endpoint(self.settings) as endpoint:
@@ -76,6 +77,8 @@ class Scorer:
         return bill
 
     def judge(self, plan: Plan) -> None:
+        if plan:
+            self.check_endpoint()
         settings = self.settings.model_copy(update={"modality": plan.judge.modality})
         on_done = self._counter("scored", len(plan))
         asyncio.run(ask_all(self.store, plan, settings, self.bill, on_done))
@@ -88,7 +91,7 @@ class Scorer:
 
     def validate(self, labels: Mapping[str, bool]) -> dict[str, "Agreement"]:
         """Scores the labelled hosts in each modality. It tests the model, so overrides are off."""
-        from authgr.authority.validation import agreement
+        from authgr.authority.validation import agreement, write_report
 
         self.store.add_hosts(labels)
         results = {}
@@ -103,6 +106,7 @@ class Scorer:
                 and (rating.judge, rating.page) == (plan.judge, self.store.visit(host).page)
             }
             results[modality] = agreement(scores, labels, settings.threshold)
+        write_report(self.out, self.settings, results)
         return results
 
     async def _capture(self, hosts: list[str], resolver: Resolver) -> None:
@@ -151,5 +155,5 @@ def open_scorer(
         try:
             yield scorer
         finally:
-            scorer.counts = table.write_table(store, settings, out / table.FILE)
+            scorer.counts, scorer.reasons = table.write_table(store, settings, out / table.FILE)
         store.forget_unused_pages()

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from authgr.authority.pages import one_line
 from authgr.authority.settings import LOW, ScoreSettings
@@ -42,17 +43,23 @@ _SUSPECT = ("redirects", "manipulation")  # the host may have changed hands
 _FORMULA = re.compile(r"(?:^|(?<=[,;])) ?(?=[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def write_table(store: Store, settings: ScoreSettings, path: Path) -> Counter[str]:
-    """Replaces the file in one step, and counts the hosts: scored, or by kind of reason."""
-    counts: Counter[str] = Counter()
+class Summary(NamedTuple):
+    counts: Counter[str]  # of hosts: scored with no doubt, or by kind of reason
+    reasons: dict[str, str]  # the first of each kind, in full
+
+
+def write_table(store: Store, settings: ScoreSettings, path: Path) -> Summary:
+    """Replaces the file in one step."""
+    summary = Summary(Counter(), {})
     partial = path.with_suffix(".partial")
     with partial.open("w", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(COLUMNS) + "\n")
         for row in _rows(store, settings):
-            counts[SCORED if row["score"] else row["reason"].partition(":")[0]] += 1
+            summary.counts[kind := row["reason"].partition(":")[0] or SCORED] += 1
+            summary.reasons.setdefault(kind, row["reason"])
             file.write("\t".join(row.get(name, "") for name in COLUMNS) + "\n")
     partial.replace(path)
-    return counts
+    return summary
 
 
 def as_text(text: str) -> str:

@@ -1,10 +1,14 @@
 """How well scores agree with yes-or-no labels."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from scipy.stats import pointbiserialr
 from sklearn.metrics import accuracy_score, matthews_corrcoef, roc_auc_score
+
+from authgr.authority.settings import ScoreSettings
 
 
 class Agreement(NamedTuple):
@@ -36,3 +40,9 @@ def agreement(
         matthews=float(matthews_corrcoef(truth, called)) if mixed else None,
         accuracy=float(accuracy_score(truth, called)) if hosts else None,
     )
+
+
+def write_report(folder: Path, settings: ScoreSettings, results: Mapping[str, Agreement]) -> None:
+    report = {"format": 1, "model": settings.vlm, "threshold": settings.threshold}
+    report |= {modality: result._asdict() for modality, result in results.items()}
+    (folder / "validation.json").write_text(json.dumps(report, indent=2) + "\n", "utf-8")

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from authgr.ranker.checkpoint import Checkpoint, claim, writing
+from authgr.ranker.checkpoint import Checkpoint, writing
 from authgr.ranker.errors import InputError
+from authgr.ranker.folders import claim
 from tests import tiny
 
 
@@ -30,6 +31,11 @@ def test_a_damaged_file_is_refused_by_name(copy, name, damage):
         (copy / name).write_bytes(content if damage == "flip" else content[:50])
     with pytest.raises(InputError, match=f"damaged: {name}"):
         Checkpoint.open(copy)
+
+
+def test_a_checkpoint_that_was_just_written_need_not_be_hashed_again(checkpoint, copy):
+    (copy / "model.safetensors").unlink()
+    assert Checkpoint.open(copy, verify=False).manifest == checkpoint.manifest
 
 
 def test_the_wrong_tokenizer_is_refused(copy):

@@ -1,15 +1,14 @@
 """A config with its checkpoints loaded and warm. A reload swaps in a whole new one."""
 
 import hashlib
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from authgr.data.lists import read_deny_list
 from authgr.engines.generator import HostGenerator
 from authgr.ranker.deny import DenyList
 from authgr.ranker.errors import InputError
+from authgr.ranker.folders import make_folder
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.request import Request, SearchSettings
 from authgr.ranker.scope import Asker
@@ -47,7 +46,8 @@ class Deployment:
         """Checkpoints that `previous` has loaded, and that have not changed, are kept."""
         if previous:
             _check_reloadable(previous.config, config)
-        _check_writable(config.exposure_dir)
+        if config.exposure_dir:
+            make_folder(config.exposure_dir, "exposure_dir")
         listed = read_deny_list(config.deny) if config.deny else frozenset()
         loaded = {g.checkpoint.name: g for g in (previous.generators if previous else ())}
 
@@ -90,13 +90,6 @@ def _warm(generator: HostGenerator) -> HostGenerator:
 def _check_reloadable(old: Config, new: Config) -> None:
     if fixed := [name for name in Process.model_fields if getattr(old, name) != getattr(new, name)]:
         raise InputError(f"changing {', '.join(fixed)} takes a restart")
-
-
-def _check_writable(folder: Path | None) -> None:
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"exposure_dir: cannot write to {folder}")
 
 
 def _digest(*parts: str) -> bytes:

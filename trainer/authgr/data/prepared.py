@@ -1,18 +1,15 @@
 """The folder that `prepare` writes."""
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from pydantic import BaseModel
 
-from authgr.ranker.checkpoint import claim
 from authgr.ranker.errors import InputError
+from authgr.ranker.folders import claim, new_folder
 
 FORMAT = 1
 MANIFEST = "prepared.json"
@@ -49,19 +46,9 @@ class Prepared:
         return cls(train, *map(paths.get, ("validation", "test", "cpt", "grpo")))
 
 
-@contextmanager
-def writing(out: Path) -> Iterator[Path]:
-    """Yield a folder that appears at `out` whole, or not at all. It replaces no file."""
+def writing(out: Path) -> AbstractContextManager[Path]:
     claim(out)
-    out = out.resolve()
-    with TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
-        (folder := Path(scratch, "prepared")).mkdir()
-        yield folder
-        for path in folder.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-        claim(out)
-        folder.replace(out)
+    return new_folder(out)
 
 
 def write_manifest(folder: Path, settings: BaseModel, report: BaseModel) -> None:

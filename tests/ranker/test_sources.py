@@ -14,6 +14,14 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
     assert (settings.epochs, settings.seed, settings.max_steps) == (2, 3, 4)
 
 
+def test_a_bad_variable_is_named_unless_a_flag_beats_it(monkeypatch):
+    monkeypatch.setenv("AUTHGR_SEED", "many")
+    with pytest.raises(InputError, match="from AUTHGR_SEED"):
+        resolve(TrainSettings)
+    with pytest.raises(InputError, match=r"integer$"):
+        resolve(TrainSettings, seed="few")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [("epoch = 2", "epoch: unknown name"), ("epochs = 0", "epochs: "), ("epochs =", "line 1")],

@@ -22,7 +22,12 @@ def test_the_defaults_are_the_papers_and_paths_are_beside_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("arms = [{lamda = 1}]", r"arms\[0\]\.lamda: unknown name"),
+        ("arms = [{lamda = 1}]", r"arms\[0\]\.lamda: unknown name \(did you mean lambda"),
+        ('[[arms]]\ndeny = "d.txt"', "deny: unknown name .it belongs at the top level"),
+        ('checkpoint = "a"', "checkpoint: unknown name .it belongs in arms"),
+        ("[arms]", "double brackets"),
+        ("", r"add \[\[arms\]\]"),
+        ('arms = [{name = "a b"}]', "name: use 1 to 64 ASCII"),
         ("arms = [{lambda = nan}]", r"arms\[0\]\.lambda"),
         ("arms = [{range = [20, 10]}]", r"\[start, end\]"),
         ("arms = [{range = [0, 10]}]", "need salt and exposure_dir and exposure_key"),

@@ -15,7 +15,8 @@ def pick_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs")
+        seen = f"torch sees {torch.cuda.device_count()} GPUs"
+        raise InputError(f"there is no device {name}: {seen}; leave device at auto")
     return device
 
 

@@ -18,6 +18,7 @@ from authgr.engines.vllm_engine import VllmEngine
 from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.deny import DenyList
 from authgr.ranker.dictionary import HostDictionary
+from authgr.ranker.errors import InputError
 from authgr.ranker.request import Answering, Found, Method, Request, SearchSettings, answer
 from authgr.ranker.search import Space
 
@@ -76,7 +77,13 @@ class HostGenerator:
         if settings.threads:
             torch.set_num_threads(settings.threads)
         load = VllmEngine if settings.engine == "vllm" else TorchEngine.load
-        return cls(checkpoint, load(checkpoint, settings))
+        try:
+            return cls(checkpoint, load(checkpoint, settings))
+        except RuntimeError as error:
+            if not ("out of memory" in str(error) or "can't allocate memory" in str(error)):
+                raise
+            remedy = "set dtype to bf16, lower open_queries, or use a larger device"
+            raise InputError(f"{checkpoint.path} does not fit in memory; {remedy}") from error
 
     def generate(self, query: str, settings: SearchSettings | None = None) -> Found:
         return next(self.run([Request(query, settings or SearchSettings())]))

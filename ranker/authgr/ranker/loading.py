@@ -28,5 +28,15 @@ def loading(source: Path | str) -> Iterator[None]:
         with quietly():
             yield
     except (OSError, SafetensorError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load the model {source}: {cause}") from error
+        raise InputError(
+            f"cannot load the model {source}: {_cause(Path(source), error)}"
+        ) from error
+
+
+def _cause(source: Path, error: Exception) -> str:
+    said = str(error).strip().partition("\n")[0]
+    if source.exists() and not (source / "config.json").is_file():
+        return "name the folder that holds its config.json"
+    if not source.exists() and isinstance(error, OSError):
+        return f"there is no such folder, and as a name on the Hugging Face Hub it fails: {said}"
+    return said

@@ -30,7 +30,8 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
     def read(cls, folder: Path) -> Self:
         path = folder / FILE
         if not folder.is_dir():
-            raise InputError(f"there is no checkpoint folder at {folder}")
+            remedy = "name one that `authgr train` or `authgr pack` wrote"
+            raise InputError(f"there is no checkpoint folder at {folder}; {remedy}")
         if not path.is_file():
             raise InputError(
                 f"{folder} has no {FILE}; make a checkpoint with `authgr train` or `authgr pack`"
@@ -66,7 +67,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
             raise InputError(f"{folder / FILE} is damaged: it lists no files")
         for name in self.hashes:
             if not (folder / name).is_file():
-                raise InputError(f"{folder} is damaged: {name} is missing")
+                raise InputError(f"{folder} is damaged: {name} is missing; copy it again")
         for name, found in _hashes(folder, list(self.hashes)).items():
             if found == self.hashes[name]:
                 continue
@@ -75,7 +76,7 @@ class Manifest(BaseModel, frozen=True, extra="forbid"):
                     f"{folder} has the wrong tokenizer: {name} is not the one that its hosts "
                     "were tokenised with"
                 )
-            raise InputError(f"{folder} is damaged: {name} does not match its hash in {FILE}")
+            raise InputError(f"{folder} is damaged: {name} does not match its hash; copy it again")
 
 
 def _hashes(folder: Path, names: list[str]) -> dict[str, str]:

@@ -29,19 +29,27 @@ def resolve_values(
 ) -> Settings:
     """With values already read from `file`. A None flag, or an empty variable, was not given."""
     names = (field.alias or name for name, field in kind.model_fields.items())
-    variables = {name: os.getenv(f"AUTHGR_{name.upper()}") or None for name in names}
-    for source in (variables, flags):
-        values = values | {name: value for name, value in source.items() if value is not None}
+    variables = {name: value for name in names if (value := os.getenv(_variable(name)))}
+    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return kind.model_validate(values, context=file and file.parent)
+        return kind.model_validate(values | variables | given, context=file and file.parent)
     except ValidationError as error:
-        raise InputError(f"{file or 'bad settings'}: {describe(error)}") from None
+        wrong = {str(name) for finding in error.errors() for name in finding["loc"][:1]}
+        blamed = ", ".join(sorted(map(_variable, (wrong & set(variables)) - set(given))))
+        problem = describe(error, kind) + (f" (from {blamed})" if blamed else "")
+        raise InputError(f"{file or 'bad settings'}: {problem}") from None
 
 
 def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{file} is not TOML in UTF-8: {error}") from None
+        raise InputError(f"cannot read {file}: {error.strerror}; name a TOML file") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8; save it as plain UTF-8 text") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not TOML: {error}") from None
+
+
+def _variable(setting: str) -> str:
+    return f"AUTHGR_{setting.upper()}"

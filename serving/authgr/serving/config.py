@@ -1,11 +1,13 @@
 """The server's settings, and the rules that they must obey together."""
 
+import re
 from ipaddress import ip_address
 from itertools import combinations
 from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -28,11 +30,17 @@ def _usable_key(key: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _usable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+        raise ValueError("use 1 to 64 ASCII letters, digits, dots, hyphens or underscores")
+    return name
+
+
 Key = Annotated[SecretStr, AfterValidator(_usable_key)]
 
 
 class Arm(RankSettings, frozen=True):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "default"
+    name: Annotated[str, AfterValidator(_usable_name)] = "default"
     range: tuple[Percent, Percent] | None = None  # of users; the start is in, the end is not
     checkpoint: SettingsPath | None = None  # none makes the arm a control
 
@@ -41,6 +49,12 @@ class Arm(RankSettings, frozen=True):
         if self.range and self.range[0] > self.range[1]:
             raise ValueError("range must be [start, end] in percent, such as [10, 20]")
         return self
+
+
+def _not_a_table(arms: object) -> object:
+    if isinstance(arms, dict):
+        raise ValueError("start each arm with [[arms]], in double brackets")
+    return arms
 
 
 class Process(EngineSettings, frozen=True):
@@ -59,7 +73,7 @@ class Process(EngineSettings, frozen=True):
 
 
 class Config(Process, frozen=True):
-    arms: tuple[Arm, ...]
+    arms: Annotated[tuple[Arm, ...], BeforeValidator(_not_a_table)] = ()
     default_arm: str | None = None  # needed if there are several
     salt: str = ""
     deny: SettingsPath | None = None
@@ -77,7 +91,7 @@ class Config(Process, frozen=True):
     @model_validator(mode="after")
     def _arms_fit_together(self) -> Self:
         if not self.arms:
-            raise ValueError("there must be at least one arm")
+            raise ValueError("there is no arm; add [[arms]], with a checkpoint below it")
         for first, second in combinations(self.arms, 2):
             if first.name == second.name:
                 raise ValueError(f"two arms are named {first.name}")
@@ -97,7 +111,8 @@ class Config(Process, frozen=True):
         needed = ("salt", "exposure_dir", "exposure_key")
         missing = [name for name in needed if not getattr(self, name)]
         if missing and any(arm.range for arm in self.arms):
-            raise ValueError(f"arms with a range need {' and '.join(missing)}")
+            secret = " (a secret, in AUTHGR_EXPOSURE_KEY)" if "exposure_key" in missing else ""
+            raise ValueError(f"arms with a range need {' and '.join(missing)}{secret}")
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """The sockets and certificates that a config asks for, with errors that name the setting."""
 
+import errno
 import os
 import socket
 import ssl
@@ -22,7 +23,8 @@ def listen(config: Config, setting: str) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         where = address(config.host, port)
-        raise InputError(f"cannot listen on {where} ({cause}); choose another {setting}") from None
+        wrong = setting if error.errno in (errno.EADDRINUSE, errno.EACCES) else "host"
+        raise InputError(f"cannot listen on {where} ({cause}); choose another {wrong}") from None
 
 
 def check_ports(config: Config) -> None:
@@ -38,5 +40,6 @@ def check_tls(config: Config) -> None:
             context.load_cert_chain(config.tls_cert, config.tls_key, password="")
         except OSError as error:
             raise InputError(
-                f"tls_cert and tls_key must be a PEM certificate and its unencrypted key: {error}"
+                "tls_cert and tls_key must be a PEM certificate and its unencrypted key, and "
+                f"{config.tls_cert} and {config.tls_key} are not: {error.strerror}"
             ) from None

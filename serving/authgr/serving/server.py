@@ -44,7 +44,9 @@ class Server:
         config = self._config
         check_ports(config)
         check_tls(config)
-        self.service = Service(await _load(config))
+        deployment = await _load(config)
+        check_ports(config)  # again, or gRPC would fail with no reason if one was taken meanwhile
+        self.service = Service(deployment)
 
         listener = listen(config, "http_port")
         self._grpc = GrpcServer(self.service, address(config.host, config.grpc_port))

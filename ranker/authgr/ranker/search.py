@@ -45,7 +45,8 @@ class Space:
         """Ask until these nodes are scored. Meanwhile `soon` has what the hopeful paths need."""
         while missing := [node for node in nodes if node not in self.scores]:
             ahead = (choice for _, node in hopeful for choice in self._ahead(node))
-            self.soon = [node for node in ahead if node not in self.scores and node not in missing]
+            asked = set(missing)
+            self.soon = [node for node in ahead if node not in self.scores and node not in asked]
             self.scores.update((yield missing))
 
     def is_choice(self, node: int) -> bool:
@@ -113,7 +114,7 @@ def best_first(space: Space, top: int, budget: int) -> Search:
         yield from space.learn([node for _, node in opening], hopeful)
         budget = max(budget - len(opening), 0)
         room = top + budget  # a path further down could not reach the lead within the budget
-        frontier = [path for path in frontier if path not in opening]
+        frontier[:top] = [path for path in frontier[:top] if space.trie.is_leaf(path[1])]
         for path in opening:
             frontier += [(c, space.skip_forced(n)) for c, n in space.children(path, room + 1)]
         frontier.sort()

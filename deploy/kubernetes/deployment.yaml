@@ -60,7 +60,7 @@ spec:
             periodSeconds: 3
             timeoutSeconds: 3
             failureThreshold: 2
-          livenessProbe:
+          livenessProbe: # a broken engine has a minute to recover by itself
             httpGet: { path: /healthz, port: http }
             periodSeconds: 10
             timeoutSeconds: 5

@@ -106,23 +106,28 @@ def test_work_ends_when_its_caller_hangs_up(serve):
     assert server.metric("lookups_total", arm="default", result="miss") == 2
 
 
-def test_a_broken_engine_falls_back_fails_readiness_and_recovers_unaided(server):
+def test_a_broken_engine_falls_back_fails_both_probes_and_recovers_unaided(server):
     server.error = RuntimeError("device lost")
     assert outcome(server.grpc.rank("flu", CANDIDATES)) == ("engine_error", [1, 0, 2])
-    server.until(lambda: probes(server) == (200, 503, "NOT_SERVING"))
+    server.until(lambda: probes(server) == (503, 503, "NOT_SERVING"))
     assert server.grpc.rank("flu", CANDIDATES).fallback == "engine_error"
     server.error = None
     server.until(lambda: probes(server) == (200, 200, "SERVING"))
     assert server.grpc.rank("flu", CANDIDATES).fallback == ""
 
 
-def test_a_hung_engine_fails_readiness(server, monkeypatch):
+def test_a_hung_engine_fails_both_probes(server, monkeypatch):
     monkeypatch.setattr(health, "STALL_SECONDS", 0.1)
     server.gate.clear()
     server.grpc.rank("flu", CANDIDATES, timeout=1.5)
-    server.until(lambda: probes(server) == (200, 503, "NOT_SERVING"))
+    server.until(lambda: probes(server) == (503, 503, "NOT_SERVING"))
     assert server.metric("ready") == 0
     assert server.grpc.rank("other", CANDIDATES, timeout=0.5).fallback == "overload"
+
+
+def test_a_draining_server_is_unready_but_not_to_be_restarted(server):
+    server.server.service.health.draining = True
+    server.until(lambda: probes(server) == (200, 503, "NOT_SERVING"))
 
 
 def test_the_clients_fall_back_when_the_server_is_unreachable(on_loop):

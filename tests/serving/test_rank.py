@@ -46,7 +46,20 @@ def test_http_and_the_async_client_give_what_grpc_gives(server, on_loop, flu):
     generated = server.http.post("/v1/generate", json={"query": "flu"}).json()
     assert (ParseDict(ranked, RankResponse()), ParseDict(generated, GenerateResponse())) == expected
     assert list(ranked) == list(RankResponse.DESCRIPTOR.fields_by_name)
-    assert set(server.http.get("/openapi.json").json()["paths"]) >= {"/v1/rank", "/v2/rerank"}
+
+
+def test_the_openapi_document_has_each_call_with_its_reply_and_errors(server):
+    document = server.http.get("/openapi.json").json()
+    assert set(document["components"]["securitySchemes"]) == {"key"}
+    for path in ("/v1/rank", "/v1/generate", "/v1/rerank", "/v2/rerank"):
+        schemas = {
+            int(status): response["content"]["application/json"]["schema"]
+            for status, response in document["paths"][path]["post"]["responses"].items()
+        }
+        assert "Reply" in schemas[200]["$ref"]
+        refusal = server.http.post(path, json={})
+        assert list(refusal.json()) == schemas[refusal.status_code]["required"]
+    assert list(server.http.get("/v1/rank").json()) == ["code", "message"]
 
 
 @pytest.mark.parametrize("urls", [[], [""], ["cdc.gov", "", "cdc.gov"], ["cdc.gov"] * 10_000])
@@ -85,7 +98,7 @@ def test_a_malformed_request_names_its_field_on_both_transports(server, changes,
     [
         (b"{", "Invalid JSON"),
         (b'{"query": "\\ud800"}', "Invalid JSON"),
-        (b'{"query": "a", "candidate": []}', "candidate: unknown name"),
+        (b'{"query": "a", "userId": ""}', "userId: unknown name (did you mean user_id?)"),
         (b'{"query": "a", "candidates": [{"url": "a", "score": true}]}', "candidates[0].score"),
     ],
 )

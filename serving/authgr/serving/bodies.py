@@ -14,12 +14,19 @@ from starlette.requests import ClientDisconnect
 
 from authgr.ranker.errors import describe
 from authgr.serving.errors import MalformedError, TooLargeError
-from authgr.serving.messages import CANDIDATES, MESSAGE_BYTES, check_parts
+from authgr.serving.messages import CANDIDATES, ID_BYTES, MESSAGE_BYTES, QUERY_BYTES, check_parts
 
 Body = TypeVar("Body", bound=BaseModel)
 Item = TypeVar("Item")
 
-CandidateList = Annotated[list[Item], Field(max_length=CANDIDATES), FailFast()]
+MILLISECONDS = r"[0-9]{1,9}(\.[0-9]+)?"
+
+CandidateList = Annotated[
+    list[Item], Field(max_length=CANDIDATES, description="Score all of them or none."), FailFast()
+]
+# Only described here: `Call.check` enforces these, in bytes, for both transports.
+Query = Annotated[str, Field(json_schema_extra={"pattern": r"\S", "maxLength": QUERY_BYTES})]
+Id = Annotated[str, Field(json_schema_extra={"maxLength": ID_BYTES})]
 
 
 async def read_body(request: Request, kind: type[Body]) -> Body:
@@ -35,7 +42,7 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
     try:
         return kind.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
-        raise MalformedError(describe(error)) from None
+        raise MalformedError(describe(error, kind)) from None
 
 
 def text_header(request: Request, name: str) -> str:
@@ -56,7 +63,7 @@ class Deadline:
     def seconds_left(self) -> float | None:
         if self._header is None:
             return None
-        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", self._header):
+        if not re.fullmatch(MILLISECONDS, self._header):
             raise MalformedError("X-Timeout-Ms must be a number of milliseconds")
         return float(self._header) / 1000 - (time.monotonic() - self._began)
 
@@ -74,19 +81,3 @@ async def reply(request: Request, work: Coroutine[Any, Any, object]) -> Response
     finally:
         working.cancel()
         hanging_up.cancel()
-
-
-def documented(kind: type[BaseModel]) -> dict[str, Any]:
-    """The OpenAPI entry of a body that a route reads itself, with its definitions written in."""
-    schema = kind.model_json_schema()
-    definitions = schema.pop("$defs", {})
-
-    def inline(part: Any) -> Any:
-        if isinstance(part, dict) and "$ref" in part:
-            return inline(definitions[part["$ref"].rpartition("/")[2]])
-        if isinstance(part, dict):
-            return {name: inline(value) for name, value in part.items()}
-        return [*map(inline, part)] if isinstance(part, list) else part
-
-    content = {"application/json": {"schema": inline(schema)}}
-    return {"requestBody": {"required": True, "content": content}}

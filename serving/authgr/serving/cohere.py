@@ -1,11 +1,12 @@
 """Cohere's rerank API over Rank, for OpenSearch, Elasticsearch and LangChain."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from pydantic import BaseModel, BeforeValidator, PositiveInt
+from typing_extensions import TypedDict
 
 from authgr.ranker.ensemble import rescale
-from authgr.serving.bodies import CandidateList
+from authgr.serving.bodies import CandidateList, Query
 from authgr.serving.errors import MalformedError
 from authgr.serving.messages import Call, Candidates
 from authgr.serving.service import Service
@@ -33,7 +34,7 @@ def _as_document(value: object) -> object:
 class RerankBody(BaseModel, strict=True):
     """Cohere's other fields, `model` among them, are ignored."""
 
-    query: str
+    query: Query
     documents: CandidateList[
         Annotated[Document, BeforeValidator(_as_document, json_schema_input_type=str | Document)]
     ]
@@ -41,7 +42,23 @@ class RerankBody(BaseModel, strict=True):
     return_documents: bool | None = None
 
 
-async def rerank(service: Service, call: Call, body: RerankBody) -> dict[str, Any]:
+class Reranked(TypedDict):
+    index: int
+    relevance_score: float
+    document: NotRequired[dict[str, Any]]
+
+
+class Meta(TypedDict):
+    warnings: list[str]
+
+
+class RerankReply(TypedDict):
+    id: str
+    results: list[Reranked]
+    meta: Meta
+
+
+async def rerank(service: Service, call: Call, body: RerankBody) -> RerankReply:
     documents = body.documents
     candidates = Candidates(
         [document.url or "" for document in documents],
@@ -55,7 +72,7 @@ async def rerank(service: Service, call: Call, body: RerankBody) -> dict[str, An
     count = len(documents)
     scores = rescale([result["score"] for result in reply["results"]], "minmax")
 
-    results: list[dict[str, Any]] = []
+    results: list[Reranked] = []
     for place, (result, score) in enumerate(
         zip(reply["results"][: body.top_n], scores, strict=False)
     ):

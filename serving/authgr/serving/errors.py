@@ -3,6 +3,14 @@
 from http import HTTPStatus
 
 from grpc import StatusCode
+from pydantic import BaseModel
+
+
+class Refusal(BaseModel):
+    """The body of every error over HTTP."""
+
+    code: str  # gRPC's name for it
+    message: str
 
 
 class CallError(Exception):

@@ -1,4 +1,4 @@
-"""Readiness. It fails for a broken engine and while draining, and never for overload."""
+"""The probes. A broken engine fails both, draining fails readiness, and overload fails neither."""
 
 import asyncio
 import logging
@@ -24,9 +24,13 @@ class Health:
         metrics.ready.set_function(lambda: self.ready)
 
     @property
+    def alive(self) -> bool:
+        """Only a restart brings back a lost GPU. The prober decides how long to wait for less."""
+        return not (self._broken or self._scheduler.stalled_for() > STALL_SECONDS)
+
+    @property
     def ready(self) -> bool:
-        stalled = self._scheduler.stalled_for() > STALL_SECONDS
-        return not (self._broken or self.draining or stalled)
+        return self.alive and not self.draining
 
     def report(self, error: Exception) -> None:
         """One query's failure may be its own, so it only calls for a check."""

@@ -50,7 +50,8 @@ def check_count(count: int) -> None:
 def check_parts(separators: int) -> None:
     """Parsing millions of tiny parts would stall every call, and counting separators is quick."""
     if separators > _PARTS:
-        raise MalformedError(f"candidates: the message has over {_PARTS:,} items and fields")
+        remedy = "send fewer candidates, and no page text"
+        raise MalformedError(f"the message has over {_PARTS:,} parts; {remedy}")
 
 
 class Host(TypedDict):

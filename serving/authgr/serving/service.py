@@ -43,9 +43,9 @@ class Service:
         )
 
     def close(self) -> None:
-        self._scheduler.close()
-        if self._exposures:
+        if self._exposures:  # first, since a hung engine could use up the time that is left
             self._exposures.close()
+        self._scheduler.close()
 
     def authorise(self, authorization: str) -> None:
         if key := self.deployment.config.api_key:
@@ -114,12 +114,14 @@ class Service:
         model = self.deployment.models.get(arm.name)
         self.metrics.requests.labels("generate", arm.name).inc()
         deadline = self._deadline(call, time.monotonic(), 0)
-        found = await self._find(call, arm, model, None, deadline) if model else _NOTHING
-        name = model.name if model else ""
+        found = _NOTHING
+        if model:
+            request = Request(call.query, model.settings, denied=model.denied)
+            found = await self._find(call, arm, model, request, deadline)
         return {
             "hosts": _listed(found),
             "arm": arm.name,
-            "model": name,
+            "model": model.name if model else "",
             "exhausted": found.exhausted,
         }
 
@@ -130,19 +132,18 @@ class Service:
             self._note_source(call, arm, "skipped")
             return _NOTHING
         deadline = self._deadline(call, began, len(hosts))
-        return await self._find(call, arm, model, request.among, deadline)
+        return await self._find(call, arm, model, request, deadline)
 
     async def _find(
-        self, call: Call, arm: Arm, model: Model, among: tuple[str, ...] | None, deadline: float
+        self, call: Call, arm: Arm, model: Model, request: Request, deadline: float
     ) -> Found:
         seconds = deadline - time.monotonic()
 
         def start() -> asyncio.Future[Found]:
             self._scheduler.admit(seconds)
-            request = Request(call.query, model.settings, among, model.denied)
             return self._scheduler.submit(model.generator, request)
 
-        key, deployment = model.key(normalise(call.query), among), self.deployment
+        key, deployment = model.key(normalise(call.query), request.among), self.deployment
         self._note_source(call, arm, self._cache.status(key))
         try:
             found = await self._cache.get(key, start, seconds)

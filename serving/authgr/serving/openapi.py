@@ -1,0 +1,63 @@
+"""What `/openapi.json` says of routes that read their own bodies and headers."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from authgr.serving.bodies import MILLISECONDS
+from authgr.serving.errors import (
+    CallError,
+    DeadlineError,
+    KeyRefusedError,
+    MalformedError,
+    NoAnswerError,
+    Refusal,
+    TooLargeError,
+)
+from authgr.serving.messages import ID_BYTES
+
+SECURITY_SCHEMES = {"key": {"type": "http", "scheme": "bearer"}}
+UNANSWERED = (NoAnswerError, DeadlineError)
+
+_ID = {"type": "string", "maxLength": ID_BYTES}
+_HEADERS = {
+    "X-Timeout-Ms": {"type": "string", "pattern": f"^{MILLISECONDS}$"},
+    "X-User-Id": _ID,
+    "X-Request-Id": _ID,
+}
+
+
+def keyed(*errors: type[CallError], **entry: object) -> dict[str, Any]:
+    """The options of a route that takes the server's key, if it has one."""
+    errors = (KeyRefusedError, *errors)
+    refusals = {
+        error.status.value: {"description": error.code.name, "content": _content(Refusal)}
+        for error in errors
+    }
+    return {"responses": refusals, "openapi_extra": {"security": [{"key": []}, {}], **entry}}
+
+
+def call(
+    body: type[BaseModel], reply: type, *errors: type[CallError], headers: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    parameters = [
+        {"name": name, "in": "header", "schema": _HEADERS[name]}
+        for name in ("X-Timeout-Ms", *headers)
+    ]
+    entry = {"requestBody": {"required": True, "content": _content(body)}, "parameters": parameters}
+    return keyed(MalformedError, TooLargeError, *errors, **entry) | {"response_model": reply}
+
+
+def _content(kind: type[BaseModel]) -> dict[str, Any]:
+    """A JSON body, with its definitions written in."""
+    schema = kind.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inline(part: Any) -> Any:
+        if isinstance(part, dict) and "$ref" in part:
+            return inline(definitions[part["$ref"].rpartition("/")[2]])
+        if isinstance(part, dict):
+            return {name: inline(value) for name, value in part.items()}
+        return [*map(inline, part)] if isinstance(part, list) else part
+
+    return {"application/json": {"schema": inline(schema)}}

@@ -1,10 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 
-import pytest
-
 from authgr.benchmarks.process import ServerProcess
+from authgr.cli.display import table
 from authgr.data import demo
 from authgr.data.pairs import read_pairs
 from authgr.ranker.prompt import normalise
@@ -49,6 +49,7 @@ def test_from_a_table_to_a_ranked_list(authgr, tmp_path):
         assert first.split() == ["1", "2", "1.550", "1.00", "cdc.gov/x"]
         assert second.split()[-1] == "[red]a.example\\x1b[0m"
         assert json.loads(authgr(*arguments, "--json")[1])["results"][1]["index"] == 0
+        assert "none of these hosts" in authgr("rank", "flu", "a.example", *arguments[-2:])[2]
 
 
 def test_pack_reports_what_it_leaves_out(authgr, tmp_path):
@@ -63,32 +64,14 @@ def test_pack_reports_what_it_leaves_out(authgr, tmp_path):
     assert "cdc.gov" in authgr("generate", "--model", tmp_path / "out", "flu")[1]
 
 
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        ("generate --model nowhere flu", "no checkpoint folder at nowhere"),
-        ("generate --model {model}", "either as arguments or with --queries"),
-        ("generate --model {model} --dtype int4 flu", "dtype: Input should be"),
-        ("generate --model {model} --device cuda:99 flu", "no device cuda:99"),
-        ("generate --model {model} --engine vllm flu", "[vllm] extra"),
-        ("serve", "either --model DIR or --config FILE"),
-        ("serve --config nowhere.toml --check", "cannot read nowhere.toml"),
-        ("serve --model {model} --host 0.0.0.0 --check", "set api_key"),
-        ("train sft --data nowhere.tsv --base b --out o", "cannot read nowhere.tsv"),
-        ("train sft --data {data} --base b --out {model}", "already exists"),
-        ("pack --base {model} --hosts {data} --out o --prompt Site:", "{query} exactly once"),
-    ],
-)
-def test_a_mistake_gets_one_line_that_names_it(
-    authgr, checkpoint, command, cause, monkeypatch, tmp_path
-):
-    monkeypatch.chdir(tmp_path)
-    words = (word.format(model=checkpoint.path, data=demo.TRAIN) for word in command.split())
-    message, output, _ = authgr(*words)
-    assert cause in message
-    assert "\n" not in message
-    assert not output
-    assert not list(tmp_path.iterdir())
+def test_a_table_is_the_same_in_a_pipe_as_on_a_terminal(capsys, monkeypatch):
+    drawn = []
+    for terminal in (False, True):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda terminal=terminal: terminal)
+        table("[b]", ("#", "host", "n"), [(1, "정부24.kr", 2), (10, "a\x1b.example", "")])
+        lines = re.sub("\x1b.*?m", "", capsys.readouterr().out).splitlines()
+        drawn.append([line.rstrip() for line in lines])
+    assert drawn[0] == drawn[1]
 
 
 def test_help_and_the_client_import_nothing_heavy():

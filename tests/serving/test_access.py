@@ -17,7 +17,7 @@ def test_the_key_guards_both_transports_but_not_the_probes(serve):
                 client.rank("flu", ["cdc.gov"])
             with pytest.raises(RankerError, match="UNAUTHENTICATED"):
                 client.generate("flu")
-    with Client(server.address, api_key="sesame") as client:
+    with Client(server.address, api_key="sesame\n") as client:
         assert len(client.generate("flu").hosts) == 10
 
     for wrong in (b"", b"sesame", b"Bearer \xff"):

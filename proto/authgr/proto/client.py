@@ -59,6 +59,11 @@ class _Connection:
 
         With `fail_open`, `rank` gives the retriever's order when the server does not answer.
         """
+        if address.startswith(("http://", "https://")):
+            raise ValueError(f"{address} is a URL; give the gRPC address, such as {ADDRESS}")
+        api_key = (api_key or "").strip()  # as the server does: a secret file ends with a newline
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise ValueError("an API key has only printable ASCII characters")
         if tls:
             roots = None if tls is True else Path(tls).read_bytes()
             credentials = grpc.ssl_channel_credentials(roots)

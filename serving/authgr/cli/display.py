@@ -1,12 +1,14 @@
 """What commands print. Users' text is never read as markup or as terminal codes."""
 
+import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
-
-from typer import echo
 
 if TYPE_CHECKING:
     from authgr.ranker.checkpoint import Checkpoint
+
+_GAP = "   "  # between columns
 
 
 def plain(text: str) -> str:
@@ -14,10 +16,16 @@ def plain(text: str) -> str:
 
 
 def note(text: str) -> None:
-    echo(plain(text), err=True)
+    print(plain(text), file=sys.stderr, flush=True)
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[plain(str(cell)) for cell in row] for row in rows]
+    show = _fold if sys.stdout and sys.stdout.isatty() else _pad
+    show(plain(title), [*map(plain, header)], cells)
+
+
+def _fold(title: str, header: list[str], rows: list[list[str]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -25,13 +33,21 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     columns = (Column(name, overflow="fold") for name in header)
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        grid.add_row(*(plain(str(cell)) for cell in row))
+        grid.add_row(*row)
     console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 1000  # a pipe has no edge to fold at
-    console.print(plain(title), style="bold")
+    console.print(title, style="bold")
     console.print(grid)
     console.print()
+
+
+def _pad(title: str, header: list[str], rows: list[list[str]]) -> None:
+    """A pipe has no edge to fold at, and may take so many rows that rich would be the slow part."""
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip_longest(header, *rows, fillvalue="")]
+    top, *lines = (_GAP.join(map(set_cell_size, row, widths)).rstrip() for row in (header, *rows))
+    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    print(title, top, rule, *lines, "", sep="\n", flush=True)
 
 
 def report_hosts(wanted: Iterable[str], checkpoint: "Checkpoint") -> None:

@@ -13,7 +13,7 @@ from authgr.ranker.errors import InputError
 
 def generate(
     model: options.Model,
-    query: Annotated[list[str] | None, Argument(metavar="[QUERY]...")] = None,
+    query: Annotated[list[str] | None, Argument(metavar="QUERY", help="Or use --queries.")] = None,
     queries: Annotated[Path | None, Option(metavar="FILE", help="One query a line.")] = None,
     as_json: options.Json = False,
     search: options.Search = None,
@@ -34,6 +34,8 @@ def generate(
     if bool(query) == bool(queries):
         raise InputError("give queries either as arguments or with --queries FILE")
     texts = read_queries(queries, encoding) if queries else query or []
+    if not all(map(str.strip, texts)):
+        raise InputError("a query is empty; remove it")
     how = resolve(SearchSettings, search=search, top=top)
     settings = resolve(EngineSettings, engine=engine, device=device, dtype=dtype, threads=threads)
     checkpoint = Checkpoint.open(model)

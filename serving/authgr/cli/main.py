@@ -4,47 +4,46 @@ import io
 import sys
 from typing import Annotated
 
-import typer
+from authgr.cli.display import note
+from authgr.cli.failures import explained
 
-from authgr.cli import (
-    bench,
-    demo,
-    evaluate,
-    experiment,
-    generate,
-    pack,
-    prepare,
-    rank,
-    replay,
-    score,
-    serve,
-    sheet,
-    train,
-)
-from authgr.ranker.errors import InputError
+with explained():  # Ctrl-C can come this early
+    import typer
+
+    from authgr.cli import (
+        bench,
+        demo,
+        evaluate,
+        experiment,
+        generate,
+        pack,
+        prepare,
+        rank,
+        replay,
+        score,
+        serve,
+        sheet,
+        train,
+    )
 
 app = typer.Typer(
     name="authgr",
     help="Authority-aware ranking: a small language model names the hosts to trust for a query.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name, command in {
-    "demo": demo.demo,
-    "prepare": prepare.prepare,
-    "score": score.score,
-    "train": train.train,
-    "pack": pack.pack,
-    "generate": generate.generate,
-    "serve": serve.serve,
-    "rank": rank.rank,
-    "eval": evaluate.evaluate,
-    "replay": replay.replay,
-    "experiment": experiment.experiment,
-}.items():
-    app.command(name)(command)
+app.command()(demo.demo)
+app.command()(prepare.prepare)
+app.command()(score.score)
+app.command()(train.train)
+app.command()(pack.pack)
+app.command()(generate.generate)
+app.command()(serve.serve)
+app.command()(rank.rank)
+app.command("eval")(evaluate.evaluate)
+app.command()(replay.replay)
+app.command()(experiment.experiment)
 app.add_typer(sheet.app, name="sheet")
 app.add_typer(bench.app, name="bench")
 
@@ -55,9 +54,27 @@ def _launched(local_rank: Annotated[int, typer.Option("--local_rank", hidden=Tru
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    with explained():
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        status = _run(sys.argv[1:])
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
+    """Calling `app` would hide Ctrl-C and a closed pipe, and give a mistyped flag four lines."""
+    command = typer.main.get_command(app)
     try:
-        app(prog_name="authgr")
-    except (InputError, OSError) as error:
-        sys.exit(f"authgr: {error}")
+        with command.make_context("authgr", arguments) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        message = error.format_message()
+        if message.startswith("Usage:"):  # no command was named, and this is the list of them
+            print(message, file=sys.stderr)
+        else:
+            where = getattr(getattr(error, "ctx", None), "command_path", "authgr")
+            note(f"authgr: {message.rstrip('.')} (see `{where} --help`)")
+        return error.exit_code
+    return 0

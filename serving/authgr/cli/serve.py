@@ -3,11 +3,12 @@
 import os
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from typer import Option
 
 from authgr.cli import options
+from authgr.cli.failures import INTERRUPTED, note_interrupt
 from authgr.ranker.errors import InputError
 
 
@@ -49,7 +50,9 @@ def serve(
         )
 
     settings = read_config()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it would kill us while torch is imported
+    if not check:  # these hold until the server sets its own
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, _abandon)
 
     from authgr.serving import server
 
@@ -57,3 +60,9 @@ def serve(
         print(f"ok: config {server.check(settings).version}")
     else:
         server.run(read_config)
+
+
+def _abandon(*_: object) -> NoReturn:
+    """Nothing is written yet, and an orderly exit would wait minutes for the model to load."""
+    note_interrupt()
+    os._exit(INTERRUPTED)

@@ -185,3 +185,10 @@ def test_a_column_that_is_named_must_be_there(output, lines, column, message):
     logs = ("--exposures", lines("log", *SMALL), "--clicks", lines("c", "request_id,slot", "r1,1"))
     with pytest.raises(InputError, match=message):
         output("experiment", *logs, "--column", column)
+
+
+def test_a_log_of_impressions_is_not_taken_for_clicks_silently(output, lines):
+    shown = lines("shown.csv", "request_id,tapped", "r1,0", "r2,1")
+    command = ("experiment", "--exposures", lines("log", *SMALL), "--clicks", shown)
+    assert "Every page has a click" in output(*command)
+    assert "Every page has a click" not in output(*command, "--column", "clicks=tapped")

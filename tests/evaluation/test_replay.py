@@ -151,3 +151,12 @@ def test_a_deny_list_is_not_ignored_silently(output, lines, scores):
     log, deny = lines("log.jsonl", graded("a", 1)), lines("deny.txt", "good.gov")
     with pytest.raises(InputError, match="give --model"):
         output("replay", "--log", log, "--authority", scores, "--deny", deny)
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_a_larger_lambda_is_suggested_only_after_a_gain(output, lines, scores, helps):
+    log = lines("log.jsonl", graded("a", 0), graded("b", 0))
+    (first,), (second,) = by_query(read_lists(log), seed=0)
+    log = lines("log.jsonl", graded(first.query, 0, 1), graded(second.query, 1 - helps, +helps))
+    text = output("replay", "--log", log, "--authority", scores, "--lambda", 1)
+    assert ("a larger --lambda" in text) == helps

@@ -4,6 +4,7 @@ import zipfile
 import pytest
 from openpyxl import load_workbook
 
+from authgr.evaluation.logged import by_query, read_lists, sample, stream_lists
 from authgr.ranker.errors import InputError
 
 TRICKY = [
@@ -48,6 +49,14 @@ def test_the_sheet_is_text_and_gives_no_side_away(export):
     assert sides != json.loads(export("other", seed=2)[1].read_text())["ours"]
     with pytest.raises(InputError, match="already exists"):
         export()
+
+
+def test_a_sample_from_a_stream_is_that_of_the_whole_log(lines):
+    rows = ({"query": f"q{n % 70}", "candidates": [{"url": f"a.org/{n}"}]} for n in range(200))
+    log = lines("log.jsonl", *rows)
+    firsts = [group[0] for group in by_query(read_lists(log), seed=3)]
+    assert sample(stream_lists(log), 5, seed=3) == firsts[:5]
+    assert sample(stream_lists(log), 500, seed=3) == firsts
 
 
 def test_ratings_find_their_sides_again(export, output, report, results, lines, tmp_path):

@@ -102,6 +102,11 @@ class Experiment(Report):
         remarks = [f"{count:,} {remark}." for remark, count in counts.items() if count]
         if "top-1 click rate" not in self.arms[self.control].measures:
             remarks.append("Top-k click rates need a position column in every click log.")
+        if all(arm.measures[PRIMARY].mean == 1 for arm in self.arms.values()):
+            remarks.append(
+                "Every page has a click. If the log also lists what was not clicked, "
+                "name its count with --column clicks=NAME."
+            )
         if self.sample_ratio_p < MISMATCH:
             return [
                 *remarks,

@@ -1,7 +1,7 @@
 """Logged result lists, and what a model would have answered for each."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -48,22 +48,26 @@ class ResultList(NamedTuple):
 
 
 def read_lists(path: Path, encoding: str = "utf-8") -> list[ResultList]:
+    return list(stream_lists(path, encoding))
+
+
+def stream_lists(path: Path, encoding: str = "utf-8") -> Iterator[ResultList]:
     """A Rank request a line, whose candidates may have a `grade` and a `title`."""
-    lists = []
+    found = None
     with open_bytes(path) as stream:
         for number, text in enumerate(decode_lines(stream, path, encoding), 1):
             if not text.strip():
                 continue
             try:
-                lists.append(_result_list(_Line.model_validate_json(text)))
+                found = _result_list(_Line.model_validate_json(text))
             except ValidationError as error:
                 fix = 'write one {"query": ..., "candidates": [{"url": ...}]} a line'
                 raise InputError(f"{path}, line {number}: {describe(error)}; {fix}") from None
             except InputError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
-    if not lists:
+            yield found
+    if found is None:
         raise InputError(f"{path} is empty; write one result list a line")
-    return lists
 
 
 def _result_list(line: _Line) -> ResultList:
@@ -86,9 +90,22 @@ def by_query(lists: Iterable[ResultList], seed: int) -> list[list[ResultList]]:
     """Each distinct query's lists, shuffled in a way that the log's order does not affect."""
     groups: dict[bytes, list[ResultList]] = {}
     for each in lists:
-        key = hashlib.sha256(f"{seed} {normalise(each.query)}".encode()).digest()
-        groups.setdefault(key, []).append(each)
-    return [groups[key] for key in sorted(groups)]
+        groups.setdefault(_lot(each, seed), []).append(each)
+    return [groups[lot] for lot in sorted(groups)]
+
+
+def sample(lists: Iterable[ResultList], count: int, seed: int) -> list[ResultList]:
+    """The first list of the first `count` queries in that order. It holds few others."""
+    kept: dict[bytes, ResultList] = {}
+    for each in lists:
+        kept.setdefault(_lot(each, seed), each)
+        if len(kept) > 2 * count:
+            kept = dict(sorted(kept.items())[:count])
+    return [kept[lot] for lot in sorted(kept)[:count]]
+
+
+def _lot(each: ResultList, seed: int) -> bytes:
+    return hashlib.sha256(f"{seed} {normalise(each.query)}".encode()).digest()
 
 
 class Model:

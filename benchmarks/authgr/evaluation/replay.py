@@ -98,7 +98,7 @@ class Replay(Report):
         ]
         if not doubt and (gain.mean or 0) < 0:
             remarks.append("That is a loss. Keep the incumbent.")
-        elif best.weight == max(setting.weight for setting in self.sweep):
+        elif (gain.mean or 0) > 0 and best.weight == max(each.weight for each in self.sweep):
             remarks.append("That is the largest λ tried, so a larger --lambda may do better.")
         return remarks
 

@@ -6,7 +6,7 @@ import random
 import re
 import secrets
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -14,10 +14,10 @@ from typing import Literal, NamedTuple, Self
 from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from authgr.data.files import open_bytes
-from authgr.evaluation.logged import Model, ResultList, by_query
+from authgr.evaluation.logged import Model, ResultList
 from authgr.ranker.ensemble import Incumbent
 from authgr.ranker.errors import InputError, describe
 from authgr.ranker.scope import RankSettings
@@ -34,7 +34,7 @@ Side = Literal["left", "right"]
 class SheetSettings(RankSettings, frozen=True):
     count: PositiveInt = 500  # queries to draw
     depth: PositiveInt = 5  # results on each side
-    seed: int | None = None  # by default, one that no rater can know
+    seed: int = Field(default_factory=lambda: secrets.randbits(48))  # which no rater can know
 
 
 class Key(BaseModel, frozen=True, extra="forbid"):
@@ -74,11 +74,10 @@ def claim(sheet: Path, key: Path) -> None:
 
 
 def export(
-    lists: Iterable[ResultList], model: Model, sheet: Path, key: Path, settings: SheetSettings
+    drawn: Sequence[ResultList], model: Model, sheet: Path, key: Path, settings: SheetSettings
 ) -> Key:
+    """`drawn` has one list for each query, as `logged.sample` gives them."""
     claim(sheet, key)
-    seed = secrets.randbits(48) if settings.seed is None else settings.seed
-    drawn = [group[0] for group in by_query(lists, seed)[: settings.count]]
     differing = []
     for each, hosts in zip(drawn, model.hosts_for(drawn, settings.scope), strict=True):
         ranked = Incumbent(each.scores, settings.scale).merge(each.hosts, hosts, settings.weight)
@@ -88,7 +87,7 @@ def export(
     if not differing:
         raise InputError(f"the model changes no top {settings.depth}; raise --lambda or --depth")
 
-    shuffler = random.Random(seed)
+    shuffler = random.Random(settings.seed)
     sides: list[Side] = ["left", "right"]
     sides *= (len(differing) + 1) // 2  # half each, so that a taste for one side cancels
     shuffler.shuffle(sides)
@@ -98,7 +97,7 @@ def export(
     ]
     made = Key(
         model=model.name,
-        settings=settings.model_copy(update={"seed": seed}),
+        settings=settings,
         identical=len(drawn) - len(rows),
         ours={row.id: side for row, side in zip(rows, sides, strict=False)},
     )

@@ -39,15 +39,15 @@ def export(
     """Write a sheet with the sides shuffled, and its key."""
     from authgr.engines.settings import EngineSettings
     from authgr.evaluation import sheet
-    from authgr.evaluation.logged import Model, read_lists
+    from authgr.evaluation.logged import Model, sample, stream_lists
     from authgr.ranker.sources import resolve
 
     flags = {"lambda": weight, "scope": scope, "scale": scale, "search": search}
     settings = resolve(sheet.SheetSettings, None, count=count, depth=depth, seed=seed, **flags)
     running = resolve(EngineSettings, engine=engine, device=device, dtype=dtype, threads=threads)
     sheet.claim(out, key)
-    lists = read_lists(log, encoding)
-    made = sheet.export(lists, Model.load(model, settings, running, deny), out, key, settings)
+    drawn = sample(stream_lists(log, encoding), settings.count, settings.seed)
+    made = sheet.export(drawn, Model.load(model, settings, running, deny), out, key, settings)
     note(f"wrote {len(made.ours):,} queries to {out}, and left out {made.identical:,} unchanged")
     note(f"wrote {key}; keep it from the raters")
 

@@ -80,14 +80,21 @@ def test_a_prompt_that_holds_another_querys_hosts_is_no_trouble(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("normaliser", "advantage", "tree_tokens"),
-    [("trie", "grpo", 512), ("vocab", "rloo", 20), ("trie", "reinforce++", 20)],
+    ("normaliser", "advantage", "tree_tokens", "unscored"),
+    [
+        ("trie", "grpo", 512, None),
+        ("trie", "grpo", 512, 50),
+        ("vocab", "rloo", 20, None),
+        ("trie", "reinforce++", 20, None),
+    ],
 )
 def test_counted_loss_and_gradients_equal_one_row_for_each_rollout(
-    tmp_path, normaliser, advantage, tree_tokens
+    tmp_path, normaliser, advantage, tree_tokens, unscored
 ):
     packed = tiny.checkpoint(tmp_path / "model", normaliser=normaliser)
-    settings = GrpoSettings(group=24, advantage=advantage, dtype="fp32")
+    settings = GrpoSettings(
+        preset="paper", group=24, advantage=advantage, unscored=unscored, dtype="fp32"
+    )
     oracle, reference = tiny.Oracle(packed), tiny.Oracle(packed)
     reference.model = tiny.model(seed=1)
     sampler = deepcopy(oracle.model)
@@ -98,6 +105,8 @@ def test_counted_loss_and_gradients_equal_one_row_for_each_rollout(
     rows = [[*map(packed.hosts.name, Counter(group.counts).elements())] for group in groups]
     rewards = np.array([[runs.AUTHORITY.get(host, np.nan) / 100 for host in row] for row in rows])
     assert np.isnan(rewards).any()
+    if unscored:
+        rewards = np.nan_to_num(rewards, nan=unscored / 100)
     if advantage == "rloo":
         gains = [[r - np.nanmean(np.delete(row, i)) for i, r in enumerate(row)] for row in rewards]
     else:
@@ -176,7 +185,9 @@ def test_authority_rises_and_beta_holds_off_the_collapse_that_the_metrics_show(t
     ends = {}
     for beta in (0, 1):
         steps = []
-        settings = GrpoSettings(epochs=60, learning_rate=2e-3, beta=beta, top_p=0.95)
+        settings = GrpoSettings(
+            preset="paper", epochs=60, learning_rate=2e-3, beta=beta, top_p=0.95
+        )
         runs.run(tmp_path / f"grpo{beta}", settings, pairs, sft.path, scores, on_step=steps.append)
         assert steps[0].metrics["kl"] == pytest.approx(0, abs=1e-5)
         assert steps[-1].metrics["authority"] > steps[0].metrics["authority"] + 5

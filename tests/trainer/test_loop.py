@@ -99,7 +99,7 @@ def test_accumulation_checkpointing_and_bf16_follow_the_plain_run(tmp_path, top_
 
 @pytest.mark.parametrize(("layers", "same"), [(1, [True, False]), (0, [True, True])])
 def test_top_layers_leaves_the_lower_ones_as_they_were(tmp_path, layers, same):
-    settings = SftSettings(top_layers=layers, learning_rate=0.01, head_boost=3)
+    settings = SftSettings(epochs=1, top_layers=layers, learning_rate=0.01, head_boost=3)
     trained = runs.run(tmp_path / "out", settings)
     before, after = (runs.weights(tmp_path / name) for name in ("base", "out"))
     names = [f"model.layers.{n}.mlp.up_proj.weight" for n in range(2)]

@@ -69,6 +69,7 @@ def test_the_shipped_configs_have_the_papers_settings(folder):
     cpt, sft, grpo = (job.settings for job in plans["paper-3b"])
     assert (cpt.batch, cpt.learning_rate, cpt.document_tokens) == (256, 5e-6, 2048)
     assert (sft.epochs, sft.batch, sft.learning_rate, sft.normaliser) == (3, 512, 1e-6, "vocab")
+    assert (sft.head_boost, sft.top_layers, sft.word_dropout, grpo.top_layers) == (1, None, 0, None)
     assert (grpo.epochs, grpo.group, grpo.beta) == (1, 256, 0.2)
     assert (grpo.temperature, grpo.top_p, grpo.top_k) == (1.5, 0.8, 50)
     assert plans["paper-3b"][2].base == str(folder / "run" / "sft")

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ import torch
 from authgr.engines.generator import HostGenerator
 from authgr.trainer.policy import Policy
 from authgr.trainer.settings import SftSettings
-from authgr.trainer.sft import Sft
+from authgr.trainer.sft import Sft, drop_words
 from tests import tiny
 from tests.trainer import runs
 
@@ -17,7 +19,7 @@ PAIRS = {
     "세금": {"nts.go.kr": 1.0, "spam.example": 0.1},
 }
 HOSTS = {host for weights in PAIRS.values() for host in weights}
-QUICK = SftSettings(epochs=120, learning_rate=1e-2, dtype="fp32")
+QUICK = SftSettings(epochs=120, learning_rate=1e-2, follow=0, word_dropout=0, dtype="fp32")
 
 
 @pytest.mark.parametrize("tokens", [512, 20])
@@ -70,6 +72,13 @@ def test_thinning_saves_tokens_and_leaves_the_expected_loss(checkpoint, oracle):
     assert losses.mean() == pytest.approx(runs.loss(policy, whole).item(), abs=3 * error)
     tokens = [len(lesson.parts[0].reading.tree) for lesson in [whole, *thinned]]
     assert np.mean(tokens[1:]) < 0.6 * tokens[0]
+
+
+def test_word_dropout_keeps_the_order_and_never_empties_a_query():
+    random = np.random.default_rng(0)
+    found = Counter(drop_words("flu shot", 0.2, random) for _ in range(5000))
+    shares = {query: count / 5000 for query, count in found.items()}
+    assert shares == pytest.approx({"flu shot": 0.68, "flu": 0.16, "shot": 0.16}, abs=0.02)
 
 
 @pytest.mark.parametrize(

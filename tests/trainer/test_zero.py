@@ -46,8 +46,8 @@ reduce_bucket_size = 10_000
 allgather_bucket_size = 10_000
 [cpt]
 [sft]
-follow = 3
 [grpo]
+top_layers = 9
 updates = 2
 """
 

@@ -29,6 +29,8 @@ from authgr.trainer.sft import Sft
 from authgr.trainer.spool import Spool
 from authgr.trainer.world import join
 
+_PLAIN = {"head_boost": 1, "follow": 0, "word_dropout": 0}  # the very work that Trainer does
+
 
 class Race(BaseModel):
     title: str
@@ -68,6 +70,7 @@ def compare_trainers(
         pairs = [*islice(known, count)]
     if not pairs:
         raise InputError(f"{data} has none of the model's hosts; give the table it was trained on")
+    grpo = grpo.model_copy(update={"top_layers": None})  # every weight is trained, as in TRL
     queries = [query for query, _ in pairs[: grpo.batch]]
 
     def course(normaliser: Normaliser) -> Course:
@@ -76,16 +79,16 @@ def compare_trainers(
     with TemporaryDirectory(prefix="authgr-") as name:
         folder = Path(name)
 
-        def supervised(normaliser: Normaliser, follow: int) -> float:
-            objective = Sft(course(normaliser), follow=follow)
-            return _epoch(start, normaliser, lambda _: objective, pairs, sft, folder)
+        def supervised(normaliser: Normaliser, how: SftSettings) -> float:
+            objective = Sft(course(normaliser), how.alpha, how.follow, how.word_dropout)
+            return _epoch(start, normaliser, lambda _: objective, pairs, how, folder)
 
         def reinforced(policy: Policy) -> Objective:
             return Grpo(course(start.manifest.normaliser), grpo, deepcopy(policy).eval())
 
         first = {
-            "authgr": supervised("trie", sft.follow),
-            "authgr, the same loss": supervised("vocab", 0),
+            "authgr": supervised("trie", sft),
+            "authgr, the same loss": supervised("vocab", sft.model_copy(update=_PLAIN)),
             "transformers": trainer_epoch(start, pairs, sft, folder),
         }
         second = {

@@ -10,7 +10,6 @@ from typing import Self
 from tokenizers import Tokenizer
 
 from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
-from authgr.ranker.folders import claim as claim  # whoever is `writing` claims first
 from authgr.ranker.folders import new_folder
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.prompt import Prompt

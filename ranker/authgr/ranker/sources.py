@@ -37,7 +37,8 @@ def resolve_values(
         wrong = {str(name) for finding in error.errors() for name in finding["loc"][:1]}
         blamed = ", ".join(sorted(map(_variable, (wrong & set(variables)) - set(given))))
         problem = describe(error, kind) + (f" (from {blamed})" if blamed else "")
-        raise InputError(f"{file or 'bad settings'}: {problem}") from None
+        in_file = file and not (wrong and wrong <= {*variables, *given})
+        raise InputError(f"{file if in_file else 'bad settings'}: {problem}") from None
 
 
 def read_toml(file: Path) -> dict[str, Any]:

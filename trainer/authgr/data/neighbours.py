@@ -11,6 +11,8 @@ from authgr.ranker.loading import loading
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 NEAREST = 50
+TEACHERS = 200  # a vote that is learnt from is wider, since the model averages out its noise
+TAUGHT = 100  # the hosts that are kept of such a vote
 SHARPNESS = 10.0  # a neighbour's vote weighs exp(SHARPNESS × cosine)
 _BATCH = 64
 
@@ -50,7 +52,7 @@ class Neighbours:
     def votes(self, queries: Sequence[str]) -> Iterator[Counter[str]]:
         """A neighbour votes in full for its most clicked host, and in proportion for the rest."""
         for batch in self._embedder(queries).split(_BATCH):
-            yield from self._count(batch @ self._vectors.T)
+            yield from self._count(batch @ self._vectors.T, NEAREST)
 
     def smoothed(self, share: float) -> Iterator[tuple[str, dict[str, float]]]:
         """The table, with this share of each query's weight dealt out by the others' vote."""
@@ -63,10 +65,11 @@ class Neighbours:
         for start in range(0, len(self._vectors), _BATCH):
             cosines = self._vectors[start : start + _BATCH] @ self._vectors.T
             cosines.diagonal(start).fill_(-1)
-            yield from self._count(cosines)
+            for vote in self._count(cosines, TEACHERS):
+                yield Counter(dict(vote.most_common(TAUGHT)))
 
-    def _count(self, cosines: Tensor) -> Iterator[Counter[str]]:
-        nearest = cosines.topk(min(NEAREST, len(self._ballots)))
+    def _count(self, cosines: Tensor, voters: int) -> Iterator[Counter[str]]:
+        nearest = cosines.topk(min(voters, len(self._ballots)))
         weights = (SHARPNESS * nearest.values).softmax(-1)
         for places, shares in zip(nearest.indices.tolist(), weights.tolist(), strict=True):
             vote: Counter[str] = Counter()

@@ -116,7 +116,7 @@ class Grpo(Objective):
 
     def _authority(self, group: Group) -> Sample:
         names = map(self.course.hosts.name, group.counts)
-        scores = [self.course.authority.get(name, np.nan) for name in names]
+        scores = [self.course.authority.get(name, self.settings.unscored) for name in names]
         return Sample(np.array(scores, np.float64), np.array([*group.counts.values()], np.float64))
 
 

@@ -21,6 +21,8 @@ class Learner:
     """The weights stay in fp32, whatever the arithmetic."""
 
     def __init__(self, policy: Policy, world: World, settings: TrainSettings) -> None:
+        if settings.top_layers is not None or settings.head_boost != 1:
+            policy.train_only_the_top(settings.top_layers)
         self.policy = policy.to(world.device)
         self.world = world
         self.dtype = pick_dtype(settings.dtype, world.device)

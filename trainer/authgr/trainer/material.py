@@ -6,8 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from authgr.data.neighbours import EMBEDDER, Embedder, Neighbours
+import torch
+
+from authgr.data.neighbours import Embedder, Neighbours
 from authgr.data.pairs import Stream, open_documents, open_pairs, open_queries
+from authgr.engines.devices import pick_dtype
 from authgr.ranker.dictionary import HOST_TOKENS, HostDictionary
 from authgr.ranker.errors import InputError
 from authgr.ranker.hosts import host_of
@@ -67,8 +70,10 @@ def _smoothed(pairs: Iterator[Pair], settings: SftSettings) -> Iterator[Pair]:
     table = dict(islice(pairs, MOST_SMOOTHED))
     if next(pairs, None):
         raise InputError(f"smoothing takes at most {MOST_SMOOTHED:,} queries; set it to 0")
-    embedder = Embedder(settings.embedder or EMBEDDER)
-    return Neighbours(table, embedder).smoothed(settings.smoothing)
+    bf16 = pick_dtype("auto", torch.device("cpu")) == torch.bfloat16
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        neighbours = Neighbours(table, Embedder(settings.embedder))
+    return neighbours.smoothed(settings.smoothing)
 
 
 def _spool(folder: Path, records: Iterable[object], source: Stream[Any]) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from authgr.ranker.checkpoint import Checkpoint, claim
+from authgr.ranker.checkpoint import Checkpoint
 from authgr.ranker.dictionary import HostDictionary
 from authgr.ranker.errors import InputError
+from authgr.ranker.folders import claim
 from authgr.ranker.manifest import Manifest
 from authgr.ranker.trie import Normaliser
 from authgr.trainer.base import Base
@@ -36,7 +37,7 @@ def pack(
     if start.checkpoint:
         _check_binding(start.checkpoint, about.normaliser, dictionary)
     start.save(out, about, dictionary, authority or {})
-    return Checkpoint.open(out)
+    return Checkpoint.open(out, verify=False)
 
 
 def _check_binding(base: Checkpoint, normaliser: Normaliser, hosts: HostDictionary) -> None:

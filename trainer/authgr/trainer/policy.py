@@ -88,8 +88,8 @@ class Policy(nn.Module):
         (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
         self.model.disable_input_require_grads()  # only the reentrant kind needs that
 
-    def train_only_the_top(self, layers: int) -> None:
-        """The backward pass then stops below these layers, which is most of its cost."""
+    def train_only_the_top(self, layers: int | None) -> None:
+        """The head and these layers, or all of them. The backward pass stops below."""
         stacks = (module for module in self.modules() if isinstance(module, nn.ModuleList))
         self.requires_grad_(False)
         max(stacks, key=len)[::-1][:layers].requires_grad_(True)

@@ -10,6 +10,7 @@ from authgr.ranker.trie import Normaliser
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 Format = Literal["full", "title", "snippet"]
 Estimator = Literal["grpo", "rloo", "reinforce++"]
 Scaling = Literal["linear", "binary", "bins", "sigmoid"]
@@ -51,7 +52,7 @@ class TrainSettings(BaseModel, frozen=True, extra="forbid"):
     dtype: DType = "auto"
 
     device: Device = "auto"
-    tree_tokens: PositiveInt = 512  # a step accumulates gradients over trees of about this size
+    tree_tokens: PositiveInt = 640  # a step accumulates gradients over trees of about this size
     checkpointing: bool = False  # recompute activations in the backward pass
     zero: Annotated[int, Field(ge=2, le=3)] = 3  # the ZeRO stage, under a launcher
     deepspeed: dict[str, Any] = {}  # further `zero_optimization` settings
@@ -81,24 +82,32 @@ class SftSettings(TrainSettings, PackSettings, frozen=True):
         "batch": 512,
         "learning_rate": 1e-6,
         "normaliser": "vocab",
+        "head_boost": 1,
         "follow": 0,
-        "smoothing": 0,
+        "word_dropout": 0,
     }
 
+    epochs: PositiveInt = 2
+    batch: PositiveInt = 32
+    learning_rate: Positive = 5e-4
+    head_boost: Positive = 3
     alpha: NonNegative = 0  # weighted cross-entropy; the paper's baseline has 4
-    follow: NonNegativeInt = 0  # about this many of a query's hosts are followed down; 0 is all
-    smoothing: Annotated[float, Field(ge=0, lt=1)] = 0  # the share given to similar queries' hosts
-    embedder: str | None = None  # finds those queries
+    follow: NonNegativeInt = 3  # about this many of a query's hosts are followed down; 0 is all
+    word_dropout: Share = 0.15  # the chance that a step leaves out each word of a query
+    smoothing: Share = 0  # of a query's weight, given to similar queries' hosts
+    embedder: str = "sentence-transformers/all-mpnet-base-v2"  # finds those queries
 
 
 class GrpoSettings(TrainSettings, frozen=True):
     stage = "grpo"
-    paper: ClassVar = {"learning_rate": 1e-6, "beta": 0.2}  # it states no rate: this is its SFT's
+    # The paper states no rate: this is its SFT's.
+    paper: ClassVar = {"learning_rate": 1e-6, "top_layers": None, "beta": 0.2}
 
     batch: PositiveInt = 8
-    learning_rate: Positive = 3e-5
+    learning_rate: Positive = 2e-4
+    top_layers: NonNegativeInt | None = 0
     group: Annotated[int, Field(ge=2)] = 256  # G
-    beta: NonNegative = 0.2
+    beta: NonNegative = 1
     temperature: Positive = 1.5
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.8
     top_k: Annotated[int, Field(ge=2)] = 50
@@ -106,6 +115,7 @@ class GrpoSettings(TrainSettings, frozen=True):
     updates: PositiveInt = 1  # optimiser steps on each batch of rollouts
     advantage: Estimator = "grpo"
     reward: Scaling = "linear"
+    unscored: Annotated[float, Field(ge=0, le=100)] | None = None  # by default, left out
 
 
 STAGES: dict[str, type[TrainSettings]] = {

@@ -25,16 +25,23 @@ def authority_weight(authority: float, alpha: float) -> float:
     return 1 + alpha * authority / 100
 
 
+def drop_words(query: str, chance: float, random: Generator) -> str:
+    """So that hosts are tied to a query's words, and not only to the whole of it."""
+    return " ".join(word for word in query.split() if random.random() >= chance) or query
+
+
 @dataclass(frozen=True)
 class Sft(Objective):
     course: Course
     alpha: float = 0
     follow: int = 0
+    word_dropout: float = 0
 
     def lesson(self, draws: Sequence[Draw], learner: Learner) -> Lesson:
-        examples = [self.example(*draw.record) for draw in draws]
-        if self.follow:
-            examples = [*map(self.thin, examples, (draw.random for draw in draws))]
+        examples = []
+        for (query, clicks), random in draws:
+            example = self.example(drop_words(query, self.word_dropout, random), clicks)
+            examples.append(self.thin(example, random) if self.follow else example)
         return self.pack(examples)
 
     def example(self, query: str, clicks: Mapping[str, float]) -> Example:

@@ -151,14 +151,12 @@ def _objective(settings: TrainSettings, base: Base, course: Course, policy: Poli
     if isinstance(settings, GrpoSettings):
         return Grpo(course, settings, reference=deepcopy(policy).eval())
     assert isinstance(settings, SftSettings)
-    return Sft(course, settings.alpha, settings.follow)
+    return Sft(course, settings.alpha, settings.follow, settings.word_dropout)
 
 
 def _learner(policy: Policy, world: World, settings: TrainSettings) -> Learner:
     if settings.checkpointing:
         policy.recompute_activations()
-    if settings.top_layers is not None:
-        policy.train_only_the_top(settings.top_layers)
     if world.group is None:
         return Learner(policy, world, settings)
     from authgr.trainer.zero import ZeroLearner

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from authgr.ranker.checkpoint import claim
 from authgr.ranker.errors import InputError
+from authgr.ranker.folders import claim
 from authgr.trainer.job import Recipe, difference
 from authgr.trainer.learner import Learner
 from authgr.trainer.world import World

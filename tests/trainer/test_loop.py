@@ -1,3 +1,4 @@
+import signal
 import tracemalloc
 from dataclasses import replace
 
@@ -61,6 +62,28 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_metrics(tmp_path, st
     assert [event.step for event in board.Scalars("validation_loss")] == [3, 6]
     losses = [step.metrics["loss"] for step in steps]
     assert [event.value for event in board.Scalars("loss")] == pytest.approx(losses)
+
+
+@pytest.mark.parametrize(("pressed_after", "left"), [(1, [2, 3]), (3, [])])
+def test_ctrl_c_loses_no_step_unless_it_is_pressed_twice(tmp_path, request, pressed_after, left):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    job, resumed = runs.job(tmp_path / "cut", SftSettings(epochs=3)), []
+    train(replace(job, out=tmp_path / "whole"))
+
+    def press(times):
+        for _ in range(times):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(job, lambda step: press(2))
+    assert not any(tmp_path.glob("cut.run/step-*"))
+    with pytest.raises(KeyboardInterrupt):
+        train(job, lambda step: press(step.done == pressed_after))
+    train(job, resumed.append)
+    assert [step.done for step in resumed] == left
+    assert Checkpoint.open(job.out).manifest == Checkpoint.open(tmp_path / "whole").manifest
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_nothing_resumes_as_another_run_or_overwrites_one(tmp_path):

@@ -99,11 +99,12 @@ def test_the_end_is_learnt_when_it_is_the_pad_token_and_the_models_own_end_diffe
         assert torch.tensor(log_prob).exp() == pytest.approx(share, abs=0.15)
 
 
-def test_a_look_alike_added_by_a_refresh_does_not_displace_the_real_host(tmp_path):
-    first = runs.run(tmp_path / "first", QUICK, PAIRS)
+@pytest.mark.parametrize("how", [QUICK, SftSettings(epochs=120, learning_rate=1e-2, dtype="fp32")])
+def test_a_look_alike_added_by_a_refresh_does_not_displace_the_real_host(tmp_path, how):
+    first = runs.run(tmp_path / "first", how, PAIRS)
     fakes = ["cdc.gov.evil.example", "cdc.gove.example"]
     newer = PAIRS | {"cheap pills": dict.fromkeys(fakes, 1.0), "tax": {"irs.gov": 1.0}}
-    second = runs.run(tmp_path / "second", QUICK, newer, first.path)
+    second = runs.run(tmp_path / "second", how, newer, first.path)
     assert set(second.hosts) == {*first.hosts, *fakes, "irs.gov"}
     generator = HostGenerator.load(second)
     assert generator.generate("tax").names[0] == "irs.gov"

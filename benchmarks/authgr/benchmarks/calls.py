@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -84,7 +85,9 @@ def _do_nothing_server(reply: RankResponse) -> Iterator[str]:
     spawning = multiprocessing.get_context("spawn")
     ours, theirs = spawning.Pipe()
     process = spawning.Process(target=_do_nothing, args=(reply.SerializeToString(), theirs))
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited, so only we answer Ctrl-C
     process.start()
+    signal.signal(signal.SIGINT, usual)
     theirs.close()
     try:
         yield ours.recv()

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from pydantic import BaseModel
 from torch import Tensor
 
+from authgr.benchmarks.process import failure
 from authgr.benchmarks.report import Latency, Report, Table, bars, figure
 from authgr.benchmarks.timing import one_at_a_time, runner
 from authgr.engines.generator import HostGenerator
@@ -21,7 +22,6 @@ from authgr.engines.passes import Passes
 from authgr.engines.settings import EngineSettings
 from authgr.engines.torch_engine import TorchEngine
 from authgr.ranker.checkpoint import Checkpoint
-from authgr.ranker.errors import InputError
 from authgr.serving.deployment import WARM_UP
 
 
@@ -88,10 +88,13 @@ def _measure(base: Path | str, hosts: Sequence[str], queries: Sequence[str]) -> 
         listed.write_text("\n".join(hosts), encoding="ascii")
         options = (f"--base={base}", f"--hosts={listed}", f"--out={out}", "--normaliser=trie")
         began = time.perf_counter()
-        with subprocess.Popen([sys.executable, "-m", "authgr.cli", "pack", *options]) as packing:
+        command = [sys.executable, "-m", "authgr.cli", "pack", *options]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as packing:
+            assert packing.stderr
+            errors = packing.stderr.read()
             _, status, usage = os.wait4(packing.pid, 0)
         if status:
-            raise InputError(f"could not pack {base}")
+            raise failure("pack failed", errors)
         packed = time.perf_counter()
         checkpoint = Checkpoint.open(out)
         opened = time.perf_counter()

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import psutil
 from matplotlib.axes import Axes
 
+from authgr.benchmarks.process import failure
 from authgr.benchmarks.report import Report, Table, bars, figure
 from authgr.data.report import PrepareReport
 from authgr.data.scratch import literal, open_scratch
@@ -112,7 +113,7 @@ def measure_prepare(rows: int, form: str = "tsv") -> PrepareSpeed:
             seconds = time.perf_counter() - start
             output, errors = process.communicate()
         if process.returncode:
-            raise InputError(f"prepare failed: {errors.decode().splitlines()[-1:]}")
+            raise failure("prepare failed", errors.decode())
         return PrepareSpeed(
             log_format=form,
             file_mb=log.stat().st_size / 1e6,

@@ -1,4 +1,4 @@
-"""A real `authgr serve` process on free loopback ports."""
+"""Real `authgr` processes: a server on free loopback ports, and why one failed."""
 
 import json
 import os
@@ -12,6 +12,12 @@ from typing import Any, Self
 import httpx
 
 from authgr.ranker.errors import InputError
+
+
+def failure(what: str, errors: str) -> InputError:
+    """A child command's own last line, passed on as ours."""
+    cause = errors.strip().rpartition("\n")[2].removeprefix("authgr: ")
+    return InputError(f"{what}: {cause or 'it was killed, perhaps for lack of memory'}")
 
 
 class ServerProcess:
@@ -44,7 +50,7 @@ class ServerProcess:
             last = line.strip()
             if last.startswith("{") and (entry := json.loads(last))["message"].startswith(start):
                 return dict(entry)
-        raise InputError(f"the server stopped: {last.removeprefix('authgr: ')}")
+        raise failure("the server stopped", last)
 
     def memory_mb(self) -> float | None:
         """Resident memory, which the server reports on Linux."""

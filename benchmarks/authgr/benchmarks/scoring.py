@@ -19,11 +19,11 @@ from authgr.authority import table
 from authgr.authority.pages import SCREENSHOT, Capture
 from authgr.authority.store import open_store
 from authgr.benchmarks.instant_vlm import Answer, InstantVlm, Question, completion, verdict
+from authgr.benchmarks.process import failure
 from authgr.benchmarks.report import Report, Table, figure
 from authgr.benchmarks.rescoring import Week
 from authgr.benchmarks.simulated_sites import Site
 from authgr.data.authority import read_authority
-from authgr.ranker.errors import InputError
 
 _DISTINCT_PAGES = 200
 
@@ -99,14 +99,17 @@ def measure_run(count: int) -> Run:
         command += ["--endpoint", endpoint.url, "--vlm", "instant", "--no-capture"]
         variables = {k: v for k, v in os.environ.items() if not k.startswith("AUTHGR_")}
         memory, before, began = [], os.times(), time.perf_counter()
-        with subprocess.Popen(command, cwd=folder, env=variables) as process:
+        with (
+            (notes := folder / "notes").open("wb") as errors,
+            subprocess.Popen(command, cwd=folder, env=variables, stderr=errors) as process,
+        ):
             while process.poll() is None:
                 if peak := _peak_mb(process.pid):
                     memory.append((len(asked), peak))
                 time.sleep(0.1)
         seconds, after = time.perf_counter() - began, os.times()
         if process.returncode:
-            raise InputError("authgr score failed, for the reason above")
+            raise failure("score failed", notes.read_text(encoding="utf-8"))
         scores = read_authority(folder / table.FILE)
     return Run(
         hosts=count,

@@ -22,6 +22,7 @@ from authgr.ranker.trie import Normaliser
 from authgr.trainer.grpo import Grpo
 from authgr.trainer.learner import Learner
 from authgr.trainer.loop import fit
+from authgr.trainer.material import with_known_hosts
 from authgr.trainer.objective import Course, Objective
 from authgr.trainer.policy import Policy
 from authgr.trainer.settings import GrpoSettings, SftSettings, TrainSettings
@@ -66,8 +67,7 @@ def compare_trainers(
 ) -> TrainingReport:
     """An SFT epoch over `count` of the table's queries, and one GRPO step, from a checkpoint."""
     with open_pairs(data, encoding) as table:
-        known = (pair for pair in table if any(host in start.hosts for host in pair[1]))
-        pairs = [*islice(known, count)]
+        pairs = [*islice(with_known_hosts(table, start.hosts), count)]
     if not pairs:
         raise InputError(f"{data} has none of the model's hosts; give the table it was trained on")
     grpo = grpo.model_copy(update={"top_layers": None})  # every weight is trained, as in TRL

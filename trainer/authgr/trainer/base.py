@@ -1,5 +1,6 @@
 """The model that training or packing starts from, and writing it out as a checkpoint."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +73,8 @@ class Base:
         self.model.generation_config = GenerationConfig(
             eos_token_id=end_token, pad_token_id=end_token
         )
+        if not torch.cuda.is_available():  # saving imports any DeepSpeed, which would warn of that
+            os.environ.setdefault("DS_ACCELERATOR", "cpu")
         with writing(out, about, hosts, denied) as folder, quietly():
             self.model.save_pretrained(
                 folder, state_dict=weights, save_original_format=not self.lifted

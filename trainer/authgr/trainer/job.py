@@ -40,7 +40,7 @@ class Job:
             raise InputError("GRPO and alpha learn from authority; give a table with --authority")
         for path in filter(None, (self.data, self.authority, self.validation)):
             if not path.exists():
-                raise InputError(f"cannot read {path}: there is no such file")
+                raise InputError(f"cannot read {path}: there is no such file; check the path")
         if not self.data.is_dir():
             return self
         prepared = Prepared.open(self.data)

@@ -44,7 +44,7 @@ def lay_out(job: Job, base: Base, folder: Path) -> None:
         assert isinstance(settings, SftSettings)
         with open_pairs(*source) as pairs:
             hosts = _dictionary(base, (host for _, clicks in pairs for host in clicks))
-            _spool(folder, _smoothed(_known(pairs, hosts), settings), pairs)
+            _spool(folder, _smoothed(with_known_hosts(pairs, hosts), settings), pairs)
         _warn_of_lost_hosts(base, hosts)
     hosts.save(folder)
 
@@ -54,13 +54,13 @@ def validation_pairs(job: Job, hosts: HostDictionary) -> list[Pair]:
     if job.validation is None:
         return []
     with open_pairs(job.validation, job.encoding) as pairs:
-        sample = [*islice(_known(pairs, hosts), job.settings.validation_queries)]
+        sample = [*islice(with_known_hosts(pairs, hosts), job.settings.validation_queries)]
     if not sample:
         log.warning("not validating: the model knows none of the hosts in %s", job.validation)
     return sample
 
 
-def _known(pairs: Iterable[Pair], hosts: HostDictionary) -> Iterator[Pair]:
+def with_known_hosts(pairs: Iterable[Pair], hosts: HostDictionary) -> Iterator[Pair]:
     return (pair for pair in pairs if any(host in hosts for host in pair[1]))
 
 

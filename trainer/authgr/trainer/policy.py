@@ -114,9 +114,8 @@ class Policy(nn.Module):
             masks["sliding_attention"] = additive(sees & near)
         # In bf16 on a CPU, plain attention is three times as fast, but its memory is quadratic.
         plain = torch.is_autocast_enabled("cpu") and len(tree) <= _SMALL_TREE
-        if (
-            attention := "eager" if plain else self._fused_attention
-        ) != config._attn_implementation:
+        attention = "eager" if plain else self._fused_attention
+        if attention != config._attn_implementation:
             self.model.set_attn_implementation(attention)
         output = self.model.base_model(
             input_ids=torch.tensor([tree.tokens[new]], device=device),

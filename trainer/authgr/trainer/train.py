@@ -22,6 +22,7 @@ from authgr.ranker.trie import Normaliser
 from authgr.trainer.base import Base
 from authgr.trainer.cpt import Cpt
 from authgr.trainer.grpo import Grpo
+from authgr.trainer.interrupts import held_interrupt
 from authgr.trainer.job import Job
 from authgr.trainer.learner import Learner
 from authgr.trainer.loop import Step, fit, validate
@@ -108,7 +109,11 @@ def _steps(
         filename_suffix=f".{start:09}",  # names differ only by the second
         write_to_disk=world.rank == 0,
     )
-    with closing(board), closing(Spool(space.examples / RECORDS)) as spool:
+    with (
+        closing(board),
+        closing(Spool(space.examples / RECORDS)) as spool,
+        held_interrupt() as pressed,
+    ):
         for step in fit(learner, objective, spool, settings, start):
             if exam and step.completes(settings.validations):
                 step.metrics["validation_loss"] = validate(learner, exam)
@@ -116,11 +121,15 @@ def _steps(
                 if not math.isnan(value):
                     board.add_scalar(name, value, step.done)
             due = time.monotonic() - saved_at >= settings.save_seconds and step.done < step.total
-            if any(world.gather(due)):
+            if saved := any(world.gather(due)):
                 board.flush()
                 space.save(learner, step.done)
                 saved_at = time.monotonic()
             yield step
+            if any(world.gather(pressed.is_set())):
+                if not saved:
+                    space.save(learner, step.done)
+                raise KeyboardInterrupt
 
 
 def _normaliser(settings: TrainSettings, base: Base) -> Normaliser:

@@ -58,9 +58,8 @@ def join(device: str) -> World:
     try:
         import deepspeed
     except ImportError:
-        raise InputError(
-            "training under a launcher needs the deepspeed extra; install it"
-        ) from None
+        remedy = "in a clone, run pip install '.[deepspeed]'"
+        raise InputError(f"training under a launcher needs DeepSpeed; {remedy}") from None
     if kind == "cuda":
         torch.cuda.set_device(pick_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     deepspeed.init_distributed(verbose=False)

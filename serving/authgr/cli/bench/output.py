@@ -7,11 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from authgr.cli.display import note, table
+from authgr.ranker.folders import make_folder
 
 if TYPE_CHECKING:
     from authgr.benchmarks.report import Report
 
-Out = Annotated[Path, Option(metavar="DIR", help="Where the JSON and the plot go.")]
+
+def _made(out: Path) -> Path:
+    """Before the benchmark, so that a bad folder costs none of its time."""
+    make_folder(out, "--out")
+    return out
+
+
+Out = Annotated[Path, Option(metavar="DIR", callback=_made, help="Where the JSON and the plot go.")]
 RUNS = Path("runs")
 
 

@@ -1,10 +1,13 @@
 """`authgr bench score`"""
 
+from importlib.util import find_spec
 from typing import Annotated
 
 from typer import Option
 
 from authgr.cli.bench.output import RUNS, Out, show
+from authgr.cli.display import note
+from authgr.ranker.errors import InputError
 
 
 def score(
@@ -22,8 +25,12 @@ def score(
     out: Out = RUNS,
 ) -> None:
     """Authority scoring without a model: time, memory, and what incremental rescoring saves."""
+    if not find_spec("sklearn"):
+        raise InputError("scoring needs sklearn; in a clone, run pip install '.[score]'")
+
     from authgr.benchmarks.rescoring import simulate
     from authgr.benchmarks.scoring import ScoringReport, measure_run
 
+    note("scoring made-up hosts, then simulating a history")
     runs = [measure_run(count) for count in hosts or (10_000, 100_000)]
     show(ScoringReport(runs=runs, sites=sites, history=simulate(sites, weeks, seed)), out, "score")

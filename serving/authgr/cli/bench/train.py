@@ -24,7 +24,7 @@ def train(
 ) -> None:
     """SFT beside transformers' Trainer, and GRPO beside TRL's."""
     if not find_spec("trl"):
-        raise InputError("the peers need the [bench] extra; install it")
+        raise InputError("the peers need trl; in a clone, run pip install '.[bench]'")
 
     from authgr.data.authority import read_authority
     from authgr.ranker.checkpoint import Checkpoint

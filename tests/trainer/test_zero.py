@@ -47,16 +47,16 @@ allgather_bucket_size = 10_000
 [cpt]
 [sft]
 [grpo]
-top_layers = 9
+{grpo}
 updates = 2
 """
 
 
-def configure(folder, more, live=0, **model):
+def configure(folder, more, live=0, grpo="", **model):
     runs.pairs_table(folder / "pairs.jsonl")
     runs.authority_table(folder / "scores.jsonl")
     tiny.base(folder / "base", tiny.model(**model))
-    (folder / "run.toml").write_text(CONFIG.format(more=more, live=live))
+    (folder / "run.toml").write_text(CONFIG.format(more=more, live=live, grpo=grpo))
     return folder / "run.toml"
 
 
@@ -137,6 +137,7 @@ def test_zero_2_under_deepspeeds_own_launcher_with_only_the_top_trained(tmp_path
 def test_zero_3_as_a_large_model_runs_it_in_bf16_with_checkpointing_and_prefetching(tmp_path):
     """DeepSpeed's limits are to this model as its defaults are to a 3B."""
     more = 'dtype = "bf16"\ncheckpointing = true\nmax_steps = 2'
-    config = configure(tmp_path, more, 30_000, num_hidden_layers=6, tie_word_embeddings=False)
+    shape = {"num_hidden_layers": 6, "tie_word_embeddings": False}
+    config = configure(tmp_path, more, 30_000, grpo='preset = "paper"', **shape)
     run_until(config)
     assert_matches_one_process(config, 0.6)  # bf16 weights round off much of so few steps

@@ -26,12 +26,21 @@ from authgr.trainer.base import Base
 from authgr.trainer.material import Pair
 from authgr.trainer.settings import GrpoSettings, SftSettings, TrainSettings
 
+ATTENTIONS = ("sdpa", "eager")  # which is faster depends on the device and the dtype
 _IGNORED = -100
 
 
-def trainer_epoch(start: Checkpoint, pairs: Sequence[Pair], how: SftSettings, out: Path) -> float:
-    """Seconds. It takes as many optimiser steps as we do, over rows grouped by length."""
+def trainer_epoch(
+    start: Checkpoint,
+    pairs: Sequence[Pair],
+    how: SftSettings,
+    out: Path,
+    attention: str,
+    passes: int,
+) -> float:
+    """Seconds. It takes as many steps as we do, each in `passes` over rows grouped by length."""
     base, trie, rows = Base.load(start.path, torch.float32), start.hosts.trie, []
+    base.model.set_attn_implementation(attention)
     for query, hosts in pairs:
         prompt = start.prompt.encode(query)
         for host in filter(start.hosts.__contains__, hosts):
@@ -39,7 +48,10 @@ def trainer_epoch(start: Checkpoint, pairs: Sequence[Pair], how: SftSettings, ou
             rows.append({"input_ids": prompt + tokens, "labels": [_IGNORED] * len(prompt) + tokens})
     base.tokenizer.pad_token = base.tokenizer.eos_token
     arguments = TrainingArguments(
-        per_device_train_batch_size=math.ceil(len(rows) / math.ceil(len(pairs) / how.batch)),
+        per_device_train_batch_size=math.ceil(
+            len(rows) / passes / math.ceil(len(pairs) / how.batch)
+        ),
+        gradient_accumulation_steps=passes,
         train_sampling_strategy="group_by_length",
         **_shared(how, out),
     )
@@ -53,6 +65,7 @@ def trl_epoch(
     authority: Mapping[str, float],
     how: GrpoSettings,
     out: Path,
+    attention: str,
 ) -> float:
     """Seconds. TRL takes a trie only through `rollout_func`, so that calls `generate`."""
     guide = TrieGuide(start.hosts.trie, pick_device(how.device))
@@ -88,7 +101,7 @@ def trl_epoch(
         importance_sampling_level="sequence",
         gradient_checkpointing=False,
         pad_to_multiple_of=None,
-        model_init_kwargs={"dtype": torch.float32},
+        model_init_kwargs={"dtype": torch.float32, "attn_implementation": attention},
         **sampling,
         **_shared(how, out),
     )

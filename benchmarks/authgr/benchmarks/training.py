@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from copy import deepcopy
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from pydantic import BaseModel
 
 from authgr.benchmarks.report import Report, Table, bars, figure
-from authgr.benchmarks.trainer_peers import trainer_epoch, trl_epoch
+from authgr.benchmarks.trainer_peers import ATTENTIONS, trainer_epoch, trl_epoch
 from authgr.data.pairs import open_pairs
 from authgr.engines.models import load_model
 from authgr.ranker.checkpoint import Checkpoint
@@ -65,7 +65,10 @@ def compare_trainers(
     grpo: GrpoSettings,
     encoding: str = "utf-8",
 ) -> TrainingReport:
-    """An SFT epoch over `count` of the table's queries, and one GRPO step, from a checkpoint."""
+    """An SFT epoch over `count` of the table's queries, and one GRPO step, from a checkpoint.
+
+    A peer is run in several ways, and its best time counts.
+    """
     with open_pairs(data, encoding) as table:
         pairs = [*islice(with_known_hosts(table, start.hosts), count)]
     if not pairs:
@@ -89,11 +92,17 @@ def compare_trainers(
         first = {
             "authgr": supervised("trie", sft),
             "authgr, the same loss": supervised("vocab", sft.model_copy(update=_PLAIN)),
-            "transformers": trainer_epoch(start, pairs, sft, folder),
+            "transformers": min(
+                trainer_epoch(start, pairs, sft, folder, *way)
+                for way in product(ATTENTIONS, (1, 4))
+            ),
         }
         second = {
             "authgr": _epoch(start, start.manifest.normaliser, reinforced, queries, grpo, folder),
-            "TRL": trl_epoch(start, queries, authority, grpo, folder),
+            "TRL": min(
+                trl_epoch(start, queries, authority, grpo, folder, attention)
+                for attention in ATTENTIONS
+            ),
         }
     rows = sum(host in start.hosts for _, hosts in pairs for host in hosts)
     step = f"A GRPO step of {len(queries)} queries, G {grpo.group}, {start.manifest.normaliser}"

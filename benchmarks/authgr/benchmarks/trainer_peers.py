@@ -1,5 +1,6 @@
 """The usual ways to train: transformers' Trainer with a row for each pair, and TRL's GRPO."""
 
+import gc
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,7 @@ from authgr.trainer.material import Pair
 from authgr.trainer.settings import GrpoSettings, SftSettings, TrainSettings
 
 ATTENTIONS = ("sdpa", "eager")  # which is faster depends on the device and the dtype
+PASSES = (4, 16)  # in a step of Trainer; in one, long queries need tens of GB
 _IGNORED = -100
 
 
@@ -127,6 +129,7 @@ def _shared(how: TrainSettings, out: Path) -> dict[str, Any]:
 
 def _seconds(trainer: Trainer) -> float:
     """The steps alone, without setting up."""
+    gc.collect()  # the trainer before this one is full of cycles, and holds its model
     times = []
 
     class Clock(TrainerCallback):

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from pydantic import BaseModel
 
 from authgr.benchmarks.report import Report, Table, bars, figure
-from authgr.benchmarks.trainer_peers import ATTENTIONS, trainer_epoch, trl_epoch
+from authgr.benchmarks.trainer_peers import ATTENTIONS, PASSES, trainer_epoch, trl_epoch
 from authgr.data.pairs import open_pairs
 from authgr.engines.models import load_model
 from authgr.ranker.checkpoint import Checkpoint
@@ -94,7 +94,7 @@ def compare_trainers(
             "authgr, the same loss": supervised("vocab", sft.model_copy(update=_PLAIN)),
             "transformers": min(
                 trainer_epoch(start, pairs, sft, folder, *way)
-                for way in product(ATTENTIONS, (1, 4))
+                for way in product(ATTENTIONS, PASSES)
             ),
         }
         second = {

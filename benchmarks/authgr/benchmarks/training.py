@@ -67,7 +67,8 @@ def compare_trainers(
 ) -> TrainingReport:
     """An SFT epoch over `count` of the table's queries, and one GRPO step, from a checkpoint.
 
-    A peer is run in several ways, and its best time counts.
+    A peer is run in several ways and our SFT twice, since a first run pays for fresh memory.
+    Each one's best time counts.
     """
     with open_pairs(data, encoding) as table:
         pairs = [*islice(with_known_hosts(table, start.hosts), count)]
@@ -84,7 +85,9 @@ def compare_trainers(
 
         def supervised(normaliser: Normaliser, how: SftSettings) -> float:
             objective = Sft(course(normaliser), how.alpha, how.follow, how.word_dropout)
-            return _epoch(start, normaliser, lambda _: objective, pairs, how, folder)
+            return min(
+                _epoch(start, normaliser, lambda _: objective, pairs, how, folder) for _ in range(2)
+            )
 
         def reinforced(policy: Policy) -> Objective:
             return Grpo(course(start.manifest.normaliser), grpo, deepcopy(policy).eval())

@@ -66,8 +66,6 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_metrics(tmp_path, st
 
 @pytest.mark.parametrize(("pressed_after", "left"), [(1, [2, 3]), (3, [])])
 def test_ctrl_c_loses_no_step_unless_it_is_pressed_twice(tmp_path, request, pressed_after, left):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     job, resumed = runs.job(tmp_path / "cut", SftSettings(epochs=3)), []
     train(replace(job, out=tmp_path / "whole"))
 

@@ -123,7 +123,8 @@ def test_serve_answers_from_each_stage(killed_in_every_stage):
     folder = killed_in_every_stage[0].parent
     for stage in STAGES:
         model = folder / "two" / stage
-        with ServerProcess("--model", model) as server, Client(server.grpc_address) as client:
+        process = ServerProcess("--model", model, "--dtype", "fp32")  # as the oracle is
+        with process as server, Client(server.grpc_address) as client:
             found = [scored.host for scored in client.generate("busy", timeout=30).hosts]
         assert found == [host for host, _ in tiny.Oracle(Checkpoint.open(model)).beam("busy")]
 
